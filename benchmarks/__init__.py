@@ -1,0 +1,1 @@
+"""whyflag beside its peers. Run ``python -m benchmarks DATA [TABLE...]``."""

@@ -1,0 +1,57 @@
+"""whyflag flags rows of a table and says why.
+
+The public names are imported on first use, so that the command line starts quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from whyflag.errors import WhyflagError as WhyflagError
+    from whyflag.errors import WhyflagWarning as WhyflagWarning
+    from whyflag.explanation import Explanation as Explanation
+    from whyflag.glassboost.classifier import GlassBoostClassifier as GlassBoostClassifier
+    from whyflag.glassboost.sweep import sweep as sweep
+    from whyflag.jobs.checking import check as check
+    from whyflag.jobs.reading import read as read
+    from whyflag.jobs.reading import read_with_notes as read_with_notes
+    from whyflag.jobs.rules import Split as Split
+    from whyflag.jobs.rules import learn_rules as learn_rules
+    from whyflag.jobs.storage import load as load
+    from whyflag.jobs.storage import save as save
+    from whyflag.readers.options import ReadOptions as ReadOptions
+    from whyflag.table.schema import Schema as Schema
+    from whyflag.trees.conditions import Condition as Condition
+    from whyflag.trees.tree import Tree as Tree
+
+_MODULES = {
+    "Condition": "trees.conditions",
+    "Explanation": "explanation",
+    "GlassBoostClassifier": "glassboost.classifier",
+    "ReadOptions": "readers.options",
+    "Schema": "table.schema",
+    "Split": "jobs.rules",
+    "Tree": "trees.tree",
+    "WhyflagError": "errors",
+    "WhyflagWarning": "errors",
+    "check": "jobs.checking",
+    "learn_rules": "jobs.rules",
+    "load": "jobs.storage",
+    "read": "jobs.reading",
+    "read_with_notes": "jobs.reading",
+    "save": "jobs.storage",
+    "sweep": "glassboost.sweep",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("whyflag")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'whyflag' has no attribute {name!r}")
+    return getattr(import_module(f"whyflag.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,3 @@
+from whyflag.cli.app import main
+
+main()

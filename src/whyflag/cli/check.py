@@ -1,0 +1,38 @@
+"""``whyflag check``."""
+
+from typing import Any
+
+from whyflag.cli import options, printing
+from whyflag.readers.options import ReadOptions
+
+
+@options.with_table_options
+def check(
+    files: options.Files,
+    *,
+    label: options.Label = None,
+    normal: options.Normal = None,
+    json: options.Json = False,
+    roles: dict[str, Any],
+    reading: ReadOptions,
+) -> None:
+    """Show each column's kind and role, and what would mislead a model."""
+    from whyflag.jobs import checking
+    from whyflag.jobs.reading import read_with_notes
+
+    read = read_with_notes(files, reading, label=label)
+    printing.tell(read.notes)
+    found = checking.check(read.frame, label, normal=normal, **roles)
+    if json:
+        columns = found.columns.to_dicts()
+        summary = {"rows": found.rows, "format": found.format, "columns": columns}
+        printing.as_json({**summary, "findings": found.findings, "notes": read.notes})
+    else:
+        printing.say(found.heading(), bold=True)
+        printing.table(["column", *found.columns.columns[1:]], found.columns.iter_rows(), left=3)
+        printing.heading(
+            "Findings" if len(found) else "Nothing was found that would mislead a model."
+        )
+        for finding in found:
+            printing.say(finding.message, "! " if finding.serious else "- ")
+    printing.exit_if_skipped(read.notes)

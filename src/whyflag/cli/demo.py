@@ -1,0 +1,26 @@
+"""``whyflag demo``."""
+
+import shlex
+from pathlib import Path
+
+import typer
+
+from whyflag.cli import options, printing
+
+
+def demo(context: typer.Context, output: options.Folder = Path("whyflag-demo")) -> None:
+    """Simulate a flow log with planted attacks, and run whyflag on it."""
+    from whyflag.jobs.demo import write_demo_log
+
+    log, flows = write_demo_log(output)
+    printing.say(
+        f"This data is simulated: {flows:,} flows of a made-up office network, with six planted "
+        f"attacks. Its figures say nothing about real traffic. The log is in {log}.",
+        bold=True,
+    )
+    commands = [
+        ["rules", str(log), "--label", "label", "--normal", "benign", "-o", str(output / "rules")],
+    ]
+    for command in commands:
+        print(f"\n$ whyflag {shlex.join(command)}\n", flush=True)
+        context.find_root().command.main(command, "whyflag", standalone_mode=False)

@@ -1,0 +1,27 @@
+"""The errors and warnings that a user can cause."""
+
+from collections.abc import Iterable
+
+
+class WhyflagError(ValueError):
+    """Root of every error that a user can cause. The message names the cause and the mend."""
+
+
+class WhyflagTypeError(WhyflagError, TypeError):
+    """The input is of a type that cannot be a table or a cell."""
+
+
+class WhyflagWarning(UserWarning):
+    """Something was skipped, merged or unseen, and the work went on."""
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """Join the first few items for a message, and count the rest."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def counted(number: int, noun: str) -> str:
+    """Write ``1 row`` or ``2,000 rows``."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

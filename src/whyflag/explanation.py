@@ -1,0 +1,79 @@
+"""Reasons for a batch of rows, in one form for every method."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from whyflag.arrays import Array, Bools, Floats, Ints
+from whyflag.errors import WhyflagError
+from whyflag.table.schema import UNSEEN, Batch
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Contributions of the user's columns: ``values.sum(axis=1) + base_values == output``.
+
+    ``values`` has a row for each row and a column for each of ``feature_names``. ``output`` speaks
+    for the class ``classes[:, 0]`` rather than ``classes[:, 1]``: the flagged and the normal class
+    if there is one, so that higher is more suspicious, and else the verdict and the runner-up.
+    ``reliable`` is false where the reason should not be trusted.
+    """
+
+    values: Floats
+    base_values: Floats
+    output: Floats
+    feature_names: list[str]
+    verdicts: Array
+    reliable: Bools
+    classes: Array
+    batch: Batch = field(repr=False)
+    describe: Callable[[Ints], list[str]] = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self.output)
+
+    def texts(self, rows: Iterable[int] | None = None) -> list[str]:
+        """Return a sentence for every row, or for the rows at the given positions."""
+        every = np.arange(len(self))
+        return self.describe(every if rows is None else every[list(rows)])
+
+    def to_frame(self) -> pl.DataFrame:
+        """Return ``verdict``, ``score``, ``reliable``, ``reason``, ``base`` and each contribution.
+
+        A contribution's column is named ``why:`` and the user's column.
+        """
+        return pl.DataFrame(
+            {
+                "verdict": self.verdicts.tolist(),
+                "score": self.output,
+                "reliable": self.reliable,
+                "reason": pl.Series(self.texts(), dtype=pl.String),
+                "base": self.base_values,
+                **{f"why:{name}": self.values[:, at] for at, name in enumerate(self.feature_names)},
+            }
+        )
+
+    def to_shap(self) -> Any:
+        """Return a ``shap.Explanation``, for SHAP's own plots."""
+        try:
+            import shap
+        except ImportError:
+            raise WhyflagError("to_shap() needs the shap package: pip install shap") from None
+        data = np.full(self.values.shape, np.nan)
+        shown = data.astype(object)
+        for name, column in self.batch.columns.items():
+            at, cells = self.feature_names.index(name), self.batch[name]
+            data[:, at] = shown[:, at] = cells
+            if column.kind == "category":
+                names = np.array([*column.categories, "(missing)", "(unseen)"], object)
+                shown[:, at] = names[np.nan_to_num(cells, nan=UNSEEN - 1).astype(np.intp)]
+        return shap.Explanation(
+            self.values,
+            self.base_values,
+            data,
+            display_data=shown,
+            feature_names=self.feature_names,
+        )

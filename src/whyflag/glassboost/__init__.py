@@ -1,0 +1,1 @@
+"""GlassBoost: from labelled rows to a few IF-THEN rules."""

@@ -1,0 +1,75 @@
+"""The paper's experiment: quality against the number of columns, the depth and the ranking."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from whyflag.estimator import check_choice
+from whyflag.glassboost.booster import ranked
+from whyflag.glassboost.classifier import GlassBoostClassifier
+from whyflag.glassboost.fitting import boost, grower
+from whyflag.glassboost.settling import by_cost, settle
+from whyflag.glassboost.training import Training
+from whyflag.table.labels import Normal
+
+RANKINGS = ("gain", "weight", "cover", "shap")
+_SHAP_ROWS = 5000
+_TEST_SHARE = 0.2
+
+
+def sweep(
+    X: Any,
+    y: Any,
+    *,
+    normal: Normal = None,
+    n_features: Iterable[int] = range(1, 41),
+    depths: Iterable[int] = (3, 4, 5),
+    rankings: Iterable[str] = RANKINGS,
+    rows: int = 40_000,
+    random_state: int = 0,
+    **columns: Any,
+) -> pl.DataFrame:
+    """Return ``ranking``, ``depth``, ``n_features``, ``precision``, ``recall`` and ``accuracy``.
+
+    As in the paper, ``rows`` are drawn at random and split 80/20, so copies of a row can fall on
+    both sides. Unlike it, the booster never sees the 20%. ``columns`` takes ``categorical``,
+    ``numeric``, ``ignore`` and ``keep``.
+    """
+    estimator = GlassBoostClassifier(normal=normal, method="paper", **columns)
+    problem = estimator.prepare(X, y)
+    flagged = 1 - problem.truth.classes.require_normal("The sweep")
+    batch, codes = problem.training.batch, problem.truth.codes
+
+    def training_of(chosen: Any) -> Training:
+        return Training.of(batch.take(chosen), codes[chosen], np.ones(len(chosen)), 2, random_state)
+
+    order = np.random.default_rng(random_state).permutation(len(batch))
+    held = max(1, round(_TEST_SHARE * min(rows, len(order))))
+    test, attacks = batch.take(order[:held]), codes[order[:held]] == flagged
+    everything, booster = boost(training_of(order[held:]), problem.settings)
+    training = training_of(order[held:rows]).finite()
+    results, shapes = [], list(product(depths, n_features))
+    for name in rankings:
+        check_choice("ranking", name, RANKINGS)
+        if name == "shap":
+            scores = booster.shap_importance(everything.batch, everything.rows[:_SHAP_ROWS])
+        else:
+            scores = booster.importance(name)
+        for depth, count in shapes:
+            if count > len(scores):
+                continue
+            settings = replace(problem.settings, depth=depth, columns=count)
+            grown = grower(training, booster, settings, ranked(scores))(settings.costs)
+            settled = settle(grown, training, by_cost(settings.costs))
+            alarms = settled.verdicts[settled.tree.apply(test)] == flagged
+            hits = np.count_nonzero(alarms & attacks)
+            shares = (hits / total if total else None for total in (alarms.sum(), attacks.sum()))
+            results.append((name, depth, count, *shares, float(np.mean(alarms == attacks))))
+    names = {"ranking": str, "depth": int, "n_features": int}
+    return pl.DataFrame(
+        results, names | dict.fromkeys(("precision", "recall", "accuracy"), float), orient="row"
+    )

@@ -1,0 +1,202 @@
+"""The job behind ``whyflag rules``: read, check, split, fit, measure and write."""
+
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from sklearn.base import clone
+
+from whyflag.arrays import Bools
+from whyflag.errors import WhyflagError, counted
+from whyflag.evaluation.metrics import Share, Truth
+from whyflag.evaluation.splits import hold_out, hold_out_latest
+from whyflag.glassboost.classifier import GlassBoostClassifier
+from whyflag.jobs.checking import Labelled
+from whyflag.jobs.outputs import text_writer, write_outputs
+from whyflag.jobs.reading import read_with_notes
+from whyflag.jobs.storage import save
+from whyflag.names import find_column, match_names
+from whyflag.readers.options import Note, ReadOptions
+from whyflag.readers.sources import Paths
+from whyflag.table.checks import Finding, Inspection
+from whyflag.table.formats import recognise
+from whyflag.table.hashing import hash_rows
+from whyflag.table.labels import Classes, Labels
+from whyflag.table.schema import Schema
+
+
+@dataclass(frozen=True)
+class Split:
+    """Which rows are held out: other files, the latest by a column, or a share at random.
+
+    ``time`` may be ``True`` for the table's own time column.
+    """
+
+    test: Paths | None = None
+    time: str | bool = False
+    share: float = 0.3
+
+
+@dataclass(frozen=True)
+class RulesRun:
+    """A fitted model with its held-out figures, and what is needed to judge them.
+
+    ``copies`` counts the held-out rows that also occur in training, and ``fresh`` is the accuracy
+    on the others.
+    """
+
+    model: GlassBoostClassifier
+    split: str
+    copies: int
+    fresh: Share
+    findings: list[Finding]
+    notes: list[Note] = field(repr=False)
+
+    def write(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Write ``model.whyflag`` and ``rules.txt``, in place of an earlier run's files."""
+        writers = {
+            "model.whyflag": lambda path: save(self.model, path),
+            "rules.txt": text_writer(f"{self.model.rules_}\n"),
+        }
+        return write_outputs(folder, writers)
+
+
+def learn_rules(
+    paths: Paths,
+    label: str | int,
+    model: GlassBoostClassifier | None = None,
+    *,
+    split: Split | None = None,
+    options: ReadOptions | None = None,
+    distill: bool = False,
+) -> RulesRun:
+    """Fit a copy of ``model`` on the files, and measure it on rows that it has not seen.
+
+    With ``distill``, the label column holds another model's verdicts.
+    """
+    model = clone(model or GlassBoostClassifier())
+    split, options = split or Split(), options or ReadOptions()
+    if split.test and split.time:
+        raise WhyflagError("Give --test or a split by time, not both.")
+    if not 0 < split.share < 1:
+        raise WhyflagError(f"The test share is {split.share}; it must be between 0 and 1.")
+    reading = read_with_notes(paths, options, label=label)
+    notes, name = list(reading.notes), find_column(label, reading.frame.columns, "label")
+    rows = _labelled(reading.frame, name, model)
+    labels = Labels.of(rows.y, len(rows.y))
+    found = rows.inspect(
+        model.overrides(reading.frame.columns), labels, Classes.choose(labels.values, model.normal)
+    )
+    _pin_roles(model, found, reading.frame.columns)
+    if split.test:
+        other = read_with_notes(split.test, replace(options, text=found.schema.text_columns))
+        training, test = rows, _labelled(other.frame, _label_in(other.frame, name), model)
+        notes += other.notes
+        found.findings.extend(test.findings)
+        how = "the test file"
+    else:
+        held, how = _held_out(rows, labels, found, split, model.random_state or 0)
+        training, test = (
+            Labelled(rows.X.filter(side), rows.y.filter(side), []) for side in (~held, held)
+        )
+    if training.y.n_unique() < 2:
+        raise WhyflagError(f"Holding out {how} leaves only one class to learn from.")
+    model.fit(training.X, training.y, eval_set=(test.X, test.y))
+    if distill:
+        model.mark_distilled()
+    return RulesRun(model, how, *_overlap(model, training, test), found.findings, notes)
+
+
+def _labelled(frame: pl.DataFrame, name: str, model: GlassBoostClassifier) -> Labelled:
+    if frame.is_empty():
+        raise WhyflagError("The table is empty: it has a header but no rows.")
+    if frame.width == 1:
+        raise WhyflagError(f"The table has no column but the label {name!r}.")
+    rows = Labelled.of(frame, name, model.normal)
+    if rows.y.is_empty():
+        raise WhyflagError(f"No row has a label in {name!r}.")
+    return rows
+
+
+def _pin_roles(model: GlassBoostClassifier, found: Inspection, columns: list[str]) -> None:
+    """Make the fit use the roles that were found, which a part of the rows might not show."""
+    for finding in found.findings:
+        if finding.kind == "text in numbers":
+            raise WhyflagError(finding.message)
+    schema, given = found.schema, model.overrides(columns)
+    if schema.features:
+        model.set_params(
+            keep=schema.features,
+            ignore=[name for name in schema.names if name not in schema.features],
+            categorical=[
+                name for name in schema.features if schema.by_name[name].kind == "category"
+            ],
+            numeric=[name for name in schema.features if name in given.numeric],
+        )
+    else:
+        reasons = " ".join(finding.message for finding in found.findings if finding.serious)
+        raise WhyflagError(f"No column is usable. {reasons} Name some with --keep.")
+
+
+def _label_in(frame: pl.DataFrame, name: str) -> str:
+    """Find the label in a test file, where a known format may have another name for it."""
+    known = recognise(frame.columns)
+    declared = [column for column in frame.columns if known and known.role_of(column) == "label"]
+    if not match_names([name], frame.columns) and len(declared) == 1:
+        return declared[0]
+    return find_column(name, frame.columns, "label of the test file")
+
+
+def _held_out(
+    rows: Labelled, labels: Labels, found: Inspection, split: Split, seed: int
+) -> tuple[Bools, str]:
+    if split.time:
+        times = rows.X[_time_column(found.schema, rows.X, split.time)]
+        if times.has_nulls() or not (times.dtype.is_temporal() or times.dtype.is_numeric()):
+            raise WhyflagError(
+                f"A split by time needs a time or a number in every row of {times.name!r}. "
+                "If it holds dates such as 01/02/2024, give --dates dmy or --dates mdy."
+            )
+        held, how = (
+            hold_out_latest(times.to_physical().to_numpy(), split.share),
+            f"the latest by {times.name!r}",
+        )
+    else:
+        held = hold_out(found.hashes, labels.codes, split.share, seed)
+        how = f"{split.share:.0%} of the distinct rows, at random"
+    if held.all() or not held.any():
+        distinct = counted(len(np.unique(found.hashes)), "distinct row")
+        cause = "Every column is constant" if distinct.startswith("1 ") else f"With {distinct}"
+        raise WhyflagError(
+            f"{cause}, so no rows can be held out by taking {how}. Give --test FILE."
+        )
+    return held, how
+
+
+def _time_column(schema: Schema, frame: pl.DataFrame, given: str | bool) -> str:
+    if isinstance(given, str):
+        return find_column(given, schema.names, "time")
+    times = [column.name for column in schema.columns if column.role == "time"]
+    if known := recognise(frame.columns):
+        times = [*match_names(known.roles.get("time", "").split(), times).values(), *times]
+    if not times:
+        raise WhyflagError("No column holds times. Name the one to split by with --time COL.")
+    return times[0]
+
+
+def _overlap(model: GlassBoostClassifier, training: Labelled, test: Labelled) -> tuple[int, Share]:
+    schema, about = model.schema_, model.model_.about
+    batch = schema.encode(test.X)
+    hashes = hash_rows(batch)
+    copies = (
+        pl.Series(hashes)
+        .is_in(pl.Series(hash_rows(schema.encode(training.X))).implode())
+        .to_numpy()
+    )
+    truth = Truth.of(
+        Labels.of(test.y, len(batch)), about.classes, np.unique(hashes, return_index=True)[1]
+    )
+    right = np.array(about.verdicts)[about.tree.apply(batch)] == truth.codes
+    return int(copies.sum()), truth.share(right, ~copies)

@@ -1,0 +1,1 @@
+"""From files to polars frames, one format a file."""

@@ -1,0 +1,56 @@
+"""CSV and its relatives, with or without a header."""
+
+import polars as pl
+
+from whyflag.names import unique_names
+from whyflag.readers.cells import plain_types, type_columns
+from whyflag.readers.headerless import known_names
+from whyflag.readers.layout import find_layout
+from whyflag.readers.options import FileLog, ReadOptions
+from whyflag.readers.records import Block, read_records
+from whyflag.readers.sources import Bytes, Source
+
+_SAMPLE_LINES = 300
+_SAMPLE_BYTES = 2**20
+_NFDUMP_SUMMARY = b"\nSummary"
+
+
+def read_delimited(source: Source, options: ReadOptions, log: FileLog) -> pl.DataFrame:
+    """Read delimited text."""
+    data = source.data
+    ends = _line_ends(data, options.skip_lines or 0)
+    lines = data[: ends[-1]].decode("utf-8-sig", "replace").replace("\r\n", "\n").split("\n")
+    layout = find_layout(lines, options, log)
+    names = unique_names(layout.header or known_names(layout.rows) or [""] * layout.width)
+    if not layout.header and names[0] == "column_1":
+        log.note(
+            f"found no header, so the columns are column_1 to column_{layout.width}. "
+            "Give --header if the first line holds names."
+        )
+    sample = pl.DataFrame(layout.rows, dict.fromkeys(names, pl.String), orient="row")
+    start = ends[min(layout.first_row, len(ends) - 1)]
+    end = _end_of_rows(data, start, log)
+    block = Block(source, start, end, layout.first_row + 1, layout.separator, header=layout.header)
+    frame = read_records(block, plain_types(sample, options), log)
+    unnamed = [name for name, raw in zip(names, layout.header, strict=False) if not raw]
+    frame = frame.drop(name for name in unnamed if frame[name].null_count() == frame.height)
+    return type_columns(frame, options, log, commas_likely=layout.separator == ";")
+
+
+def _line_ends(data: Bytes, skipped: int) -> list[int]:
+    """Return 0 and the offset after each of the first lines."""
+    ends = [0]
+    while ends[-1] < len(data) and len(ends) <= skipped + _SAMPLE_LINES:
+        ends.append(data.find(b"\n", ends[-1]) + 1 or len(data))
+        if len(ends) > skipped + 5 and ends[-1] - ends[skipped] > _SAMPLE_BYTES:
+            break
+    return ends
+
+
+def _end_of_rows(data: Bytes, start: int, log: FileLog) -> int:
+    """Return where the rows end: at the end of the file, or at nfdump's summary."""
+    summary = data.rfind(_NFDUMP_SUMMARY, max(start - 1, len(data) - 1024, 0))
+    if summary < 0 or b"avg_bps" not in data[summary:]:
+        return len(data)
+    log.note("passed over nfdump's summary.")
+    return summary + 1

@@ -1,0 +1,194 @@
+"""From paths, globs, folders, archives and standard input to the bytes of each table."""
+
+import bz2
+import codecs
+import glob
+import gzip
+import io
+import lzma
+import mmap
+import os
+import re
+import sys
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from whyflag.errors import WhyflagError
+from whyflag.limits import MAX_LINE_BYTES
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+Bytes = bytes | mmap.mmap
+
+HEAD_BYTES = 2**16
+BINARY_TABLES = {b"PAR1": "parquet", b"ARROW1": "arrow", b"\xff\xff\xff\xff": "arrow"}
+_COMPRESSIONS: dict[bytes, tuple[str, Callable[[Any], Any]]] = {
+    b"\x1f\x8b": ("gzip", gzip.open),
+    b"(\xb5/\xfd": ("zstd", zstd.open),
+    b"\xfd7zXZ\x00": ("xz", lzma.open),
+    **{b"BZh%d1AY&SY" % level: ("bzip2", bz2.open) for level in range(1, 10)},
+}
+_ARCHIVE_ERRORS = (
+    EOFError,
+    OSError,
+    RuntimeError,
+    UnicodeDecodeError,
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    zstd.ZstdError,
+)
+_MAX_ARCHIVE_DEPTH = 3
+_TABLE_NAME = re.compile(
+    r"\.(csv|tsv|tab|txt|data|log|labeled|json|jsonl|ndjson|arff|parquet|pq|arrow|arrows|feather"
+    r"|ipc|xlsx|binetflow|gz|zst|xz|bz2|zip)$",
+    re.IGNORECASE,
+)
+_PROSE_NAME = re.compile(r"readme|licen[cs]e|.*[-_.]names\b|[._]|~\$", re.IGNORECASE)
+_CONN_LOG = re.compile(r"conn(\.|_\d)(.*\.)?(log|json)\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Source:
+    """The unpacked bytes of one table. ``path`` is set while they are still the file's own."""
+
+    name: str
+    data: Bytes
+    path: Path | None = None
+
+    @property
+    def head(self) -> bytes:
+        return self.data[:HEAD_BYTES]
+
+
+def open_sources(paths: Paths, passed_over: list[str]) -> Iterator[Source]:
+    """Yield every table that the paths name. ``passed_over`` gains the files that are not read."""
+    given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if not given:
+        raise WhyflagError("No file was given.")
+    for entry in (str(os.fspath(path)) for path in given):
+        if entry == "-":
+            yield from _unpack(Source("standard input", sys.stdin.buffer.read()), passed_over)
+            continue
+        for path in _expand(entry, passed_over):
+            yield from _unpack(_open_file(path), passed_over)
+
+
+def as_text(source: Source, encoding: str) -> Source:
+    """Return the source as UTF-8 with line feeds, or refuse it as binary or too long a line."""
+    if codecs.lookup(encoding).name != "utf-8":
+        source = Source(source.name, str(source.data, encoding, "replace").encode())
+    head = source.head
+    controls = len(head) - len(head.translate(None, bytes([*range(9), *range(14, 27)])))
+    if controls > 2 + len(head) // 100:
+        raise WhyflagError(
+            f"{source.name}: this is a binary file, not a table. If it is text in UTF-16, give "
+            "--encoding utf-16. A packet capture or an nfcapd file must first be turned into a "
+            "flow log."
+        )
+    if re.search(rb"\r[^\n]", head):
+        source = Source(source.name, re.sub(rb"\r*\n|\r", b"\n", source.data))
+    _check_lines(source.name, source.data)
+    return source
+
+
+def _check_lines(name: str, data: Bytes | memoryview) -> None:
+    """Refuse an overlong line. A JSON array of records may stand on one line."""
+    if re.match(rb"(\xef\xbb\xbf)?\s*\[\s*\{", data):
+        return
+    line_end = re.compile(rb"(?s).*[\r\n]")
+    start = 0
+    while len(data) - start > MAX_LINE_BYTES:
+        end = start + MAX_LINE_BYTES + 1
+        last = line_end.match(data, start, end)
+        if last is None:
+            limit = MAX_LINE_BYTES // 2**20
+            raise WhyflagError(f"{name}: a line is longer than {limit} MiB, which is the limit.")
+        start = last.end()
+
+
+def _expand(entry: str, passed_over: list[str]) -> list[Path]:
+    path = Path(os.path.expanduser(entry))
+    if os.path.isdir(path):
+        inside = sorted(str(file) for file in path.rglob("*") if file.is_file())
+        return [Path(name) for name in _tables_among(inside, entry, passed_over)]
+    if os.path.exists(path):
+        return [path]
+    matches = sorted(filter(os.path.isfile, glob.glob(str(path), recursive=True)))
+    if not matches:
+        raise WhyflagError(f"{entry}: there is no such file.")
+    return [Path(match) for match in matches]
+
+
+def _tables_among(names: list[str], place: str, passed_over: list[str]) -> list[str]:
+    """Choose what to read of a folder or archive: Zeek's conn logs, or else all that are tables."""
+    visible = [name for name in names if not _PROSE_NAME.match(Path(name).name)]
+    chosen = (
+        [name for name in visible if _CONN_LOG.match(Path(name).name)]
+        or [name for name in visible if _TABLE_NAME.search(name)]
+        or visible
+    )
+    if not chosen:
+        raise WhyflagError(f"{place}: it holds no table.")
+    passed_over.extend(sorted(set(names) - set(chosen)))
+    return chosen
+
+
+def _open_file(path: Path) -> Source:
+    try:
+        with path.open("rb") as file:
+            if not path.is_file() or not path.stat().st_size:
+                return Source(str(path), file.read())
+            return Source(str(path), mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), path)
+    except OSError as error:
+        raise WhyflagError(f"{path}: it cannot be read ({error.strerror}).") from None
+
+
+def _unpack(source: Source, passed_over: list[str], depth: int = 0) -> Iterator[Source]:
+    if depth > _MAX_ARCHIVE_DEPTH:
+        raise WhyflagError(f"{source.name}: archives are nested too deeply. Unpack it first.")
+    kind = "zip"
+    try:
+        for magic, (kind, opener) in _COMPRESSIONS.items():  # noqa: B007 (the error names it)
+            if source.head.startswith(magic):
+                data = _drain(source.name, opener(io.BytesIO(source.data)))
+                yield from _unpack(replace(source, data=data, path=None), passed_over, depth + 1)
+                return
+        kind = "zip"
+        if source.head.startswith(b"PK\x03\x04"):
+            archive = zipfile.ZipFile(io.BytesIO(source.data))
+            members = sorted(info.filename for info in archive.infolist() if not info.is_dir())
+            if "xl/workbook.xml" not in members:
+                for member in _tables_among(members, source.name, passed_over):
+                    name = f"{source.name}/{member}"
+                    inner = Source(name, _drain(name, archive.open(member)))
+                    yield from _unpack(inner, passed_over, depth + 1)
+                return
+    except _ARCHIVE_ERRORS as error:
+        raise WhyflagError(
+            f"{source.name}: this {kind} archive is truncated or damaged ({error})."
+        ) from None
+    yield source
+
+
+def _drain(name: str, stream: io.BufferedIOBase | Any) -> bytes:
+    """Unpack a stream, and stop early at an endless line so that it is never held whole."""
+    unpacked = io.BytesIO()
+    checked = 0
+    with stream:
+        while chunk := stream.read(2**20):
+            unpacked.write(chunk)
+            if unpacked.tell() > 2 * max(checked, MAX_LINE_BYTES // 2):
+                with unpacked.getbuffer() as view:
+                    if not bytes(view[:8]).startswith(tuple(BINARY_TABLES)):
+                        _check_lines(name, view)
+                checked = unpacked.tell()
+    return unpacked.getvalue()

@@ -1,0 +1,70 @@
+"""Hashes of rows and columns. They depend on values alone, never on order or on a batch."""
+
+import numpy as np
+
+from whyflag.arrays import Array, Hashes, Ints
+from whyflag.compute import kernel
+from whyflag.table.schema import Batch
+
+_NAN = np.uint64(0x7FF8000000000000)
+
+
+def mix(hashes: Hashes, salt: int | Ints) -> Hashes:
+    """Return new hashes that also depend on a seed, or on a number for each row."""
+    mixed = hashes.copy()
+    _absorb(mixed, np.broadcast_to(np.asarray(salt, np.float64), hashes.shape).copy())
+    return mixed
+
+
+def hash_rows(batch: Batch) -> Hashes:
+    """Hash each row. All NaNs are equal, and so are 0.0 and -0.0."""
+    return hash_columns([batch[name] for name in batch.columns], len(batch))
+
+
+def hash_columns(columns: list[Array], rows: int) -> Hashes:
+    hashes = np.zeros(rows, np.uint64)
+    for column in columns:
+        _absorb(hashes, np.require(column, np.float64, ["C", "W"]))
+    return hashes
+
+
+def uniform(hashes: Hashes) -> Array:
+    """Turn hashes into numbers that are uniform in (0, 1)."""
+    return ((hashes >> np.uint64(12)) + 0.5) / 2.0**52
+
+
+def redundant_columns(batch: Batch) -> dict[str, str | None]:
+    """Map each constant column to ``None``, and each copy of an earlier column to that one."""
+    redundant: dict[str, str | None] = {}
+    alike: dict[tuple[bytes, tuple[str, ...]], list[str]] = {}
+    step = len(batch) // 256 + 1
+    for name, column in batch.columns.items():
+        cells = batch[name]
+        glance = np.nan_to_num(cells[::step]) + 0.0
+        if (glance == glance[0]).all() and _equal(cells, np.broadcast_to(cells[0], cells.shape)):
+            redundant[name] = None
+            continue
+        earlier = alike.setdefault((glance.tobytes(), column.categories), [])
+        if twin := next((other for other in earlier if _equal(cells, batch[other])), None):
+            redundant[name] = twin
+        else:
+            earlier.append(name)
+    return redundant
+
+
+def _equal(first: Array, second: Array) -> bool:
+    differ = first != second
+    return bool(np.isnan(first[differ]).all() and np.isnan(second[differ]).all())
+
+
+@kernel()
+def _absorb(hashes: Hashes, column: Array) -> None:
+    """Fold a column into each row's hash with SplitMix64's finaliser."""
+    words = column.view(np.uint64)
+    for row in range(len(hashes)):
+        value = column[row]
+        word = _NAN if value != value else np.uint64(0) if value == 0 else words[row]
+        state = (hashes[row] + np.uint64(0x9E3779B97F4A7C15)) ^ word
+        state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        hashes[row] = state ^ (state >> np.uint64(31))

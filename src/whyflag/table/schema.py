@@ -1,0 +1,251 @@
+"""The only gate for input: columns frozen at fit, and their encoding as numbers."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from whyflag.arrays import Array, Floats
+from whyflag.errors import WhyflagError, WhyflagWarning, counted, listing
+from whyflag.modelfile import require
+from whyflag.names import match_names
+from whyflag.readers.cells import time_readings
+from whyflag.readers.numbers import parse_numbers, present
+from whyflag.table.formats import Role, recognise
+from whyflag.table.frames import Table, as_table, spelled
+from whyflag.table.roles import Kind, Overrides, kind_of, role_of
+
+# Encoded cells are float64. A number is itself, infinities included, and a category is its index
+# in Column.categories. NaN is missing in both, and this is a category that the fit did not see:
+UNSEEN = -1.0
+_TRUTHS = {"true": 1.0, "t": 1.0, "false": 0.0, "f": 0.0}
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column as it was at fit.
+
+    ``reason`` says why it is not a feature. ``textual`` says that its categories came as text and
+    not as numbers or booleans. In a ``lenient`` numeric column, text that is no number is missing.
+    """
+
+    name: str
+    kind: Kind
+    role: Role = "feature"
+    reason: str = ""
+    categories: tuple[str, ...] = ()
+    textual: bool = False
+    lenient: bool = False
+
+    def encode(self, cells: pl.Series) -> Array:
+        """Return the cells as numbers of any dtype, with NaN for missing."""
+        if cells.dtype.is_nested() or cells.dtype == pl.Object:
+            raise WhyflagError(f"Column {self.name!r} holds {cells.dtype}, which is not supported.")
+        return self._numbers(cells) if self.kind == "numeric" else self._codes(cells)
+
+    def _numbers(self, cells: pl.Series) -> Array:
+        if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+            cells = self._parse(cells.cast(pl.String))
+        if cells.dtype.is_temporal():
+            seconds = cells.dt.epoch("us") if cells.dtype in (pl.Date, pl.Datetime) else None
+            if seconds is None:
+                seconds = cells.cast(pl.Duration("us")).dt.total_microseconds()
+            cells = seconds / 1e6
+        plain = cells.dtype in (pl.Int64, pl.Float64) and not cells.has_nulls()
+        return (cells if plain else cells.cast(pl.Float64)).to_numpy()
+
+    def _parse(self, text: pl.Series) -> pl.Series:
+        cells = present(text)
+        numbers = parse_numbers(cells)
+        wrong = cells.is_not_null() & numbers.is_null()
+        if wrong.any() and len(times := time_readings(text, None)) == 1:
+            return times[0]
+        if not self.lenient:
+            # Whether 1,234 is a thousand depends on the file, which only its reader can see.
+            wrong |= cells.str.contains("^[^.,]*,[^.,]*$").fill_null(False)
+        if wrong.any():
+            row = wrong.arg_true()[0]
+            found = (
+                f"Column {self.name!r} holds numbers, but has text in "
+                f"{counted(int(wrong.sum()), 'row')}, such as {cells[row]!r} in row {row + 1:,}."
+            )
+            if not self.lenient:
+                raise WhyflagError(
+                    f"{found} Mend those cells, or fit with the column named in --numeric to "
+                    "count them as missing, or in --categorical."
+                )
+            warnings.warn(f"{found} They count as missing.", WhyflagWarning, stacklevel=2)
+        return numbers
+
+    def _codes(self, cells: pl.Series) -> Array:
+        text = spelled(cells)
+        known = text.cast(self._enum, strict=False).to_physical()
+        if not known.has_nulls():
+            return known.to_numpy()
+        codes = known.cast(pl.Float64).to_numpy(writable=True)
+        others = known.is_null() & text.is_not_null()
+        if others.any():
+            rest = text.filter(others)
+            by_value = not self.textual or cells.dtype.is_numeric() or cells.dtype == pl.Boolean
+            found = {cell: self._code_by_value(cell) for cell in rest.unique()} if by_value else {}
+            replaced = rest.replace_strict(found, default=UNSEEN, return_dtype=pl.Float64)
+            codes[others.to_numpy()] = replaced.to_numpy()
+        return codes
+
+    def _code_by_value(self, cell: str) -> float:
+        """Find the category of a cell that one file holds as a number and another as text."""
+        value = _value(cell)
+        codes = self._by_value.get(value, []) if value is not None else []
+        if len(codes) > 1:
+            spellings = listing(repr(self.categories[code]) for code in codes)
+            raise WhyflagError(
+                f"Column {self.name!r} was read as numbers, so {cell} could be any of the "
+                f"categories {spellings}. Read it as text: whyflag.read(..., text=[{self.name!r}])."
+            )
+        return codes[0] if codes else UNSEEN
+
+    @cached_property
+    def _enum(self) -> pl.Enum:
+        return pl.Enum(self.categories)
+
+    @cached_property
+    def _by_value(self) -> dict[float | None, list[int]]:
+        codes: dict[float | None, list[int]] = {}
+        for code, category in enumerate(self.categories):
+            codes.setdefault(_value(category), []).append(code)
+        return codes
+
+
+def _value(text: str) -> float | None:
+    """Return the number or truth that text spells. Integers stay exact."""
+    for parse in (int, float, lambda digits: int(digits, 0)):
+        try:
+            return parse(text)
+        except ValueError:
+            continue
+    return _TRUTHS.get(text.lower())
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Encoded rows. ``values[:, places[name]]`` is a column, and is not to be written to."""
+
+    values: Floats
+    places: dict[str, int]
+    columns: dict[str, Column]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, name: str) -> Floats:
+        return self.values[:, self.places[name]]
+
+    def take(self, rows: Array, names: Sequence[str] | None = None) -> "Batch":
+        """Copy some rows, and only the named columns if any are given."""
+        columns = self.columns if names is None else {name: self.columns[name] for name in names}
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        values = np.empty((len(rows), len(columns)), order="F")
+        for at, name in enumerate(columns):
+            values[:, at] = self[name][rows]
+        return Batch(values, {name: at for at, name in enumerate(columns)}, columns)
+
+    def unseen(self) -> dict[str, int]:
+        """Count, for each column that has some, the cells whose category the fit did not see."""
+        counts = {
+            name: int(np.count_nonzero(self[name] == UNSEEN))
+            for name, column in self.columns.items()
+            if column.kind == "category"
+        }
+        return {name: count for name, count in counts.items() if count}
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Every column seen at fit, in order. ``named`` is false if they came from an array."""
+
+    columns: tuple[Column, ...]
+    named: bool = True
+    format: str | None = None
+
+    @classmethod
+    def infer(cls, data: Any, overrides: Overrides | None = None) -> "Schema":
+        table, overrides = as_table(data), overrides or Overrides()
+        known = recognise(table.names)
+        columns = []
+        for name in table.names:
+            cells = table.column(name)
+            role, reason = role_of(cells, known, overrides, table.named)
+            kind = kind_of(cells, known, overrides)
+            categories: tuple[str, ...] = ()
+            if kind == "category" and role == "feature":
+                categories = tuple(spelled(cells.unique()).drop_nulls().unique().sort())
+            textual = not (cells.dtype.is_numeric() or cells.dtype == pl.Boolean)
+            lenient = name in overrides.numeric
+            columns.append(Column(name, kind, role, reason, categories, textual, lenient))
+        return cls(tuple(columns), table.named, known.name if known else None)
+
+    @cached_property
+    def by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.by_name)
+
+    @property
+    def features(self) -> list[str]:
+        return [column.name for column in self.columns if column.role == "feature"]
+
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        """The columns that a reader must keep as text for their categories to match exactly."""
+        return tuple(c.name for c in self.columns if c.categories and c.textual)
+
+    def check(self) -> None:
+        """Check a schema that was read from a file."""
+        require(len(self.by_name) == len(self.columns), "column names")
+        require(
+            all(len(set(c.categories)) == len(c.categories) for c in self.columns), "categories"
+        )
+
+    def locate(self, table: Table, names: Sequence[str]) -> dict[str, str]:
+        """Map the given columns to the table's own: frames by name, and arrays by position."""
+        if self.named and table.named:
+            others = [n for n in table.names if n in names or n not in self.by_name]
+            found = match_names(names, others)
+            if absent := [name for name in names if name not in found]:
+                raise WhyflagError(
+                    f"The model needs {counted(len(absent), 'column')} that the table lacks: "
+                    f"{listing(map(repr, absent))}. "
+                    f"The table has {listing(map(repr, table.names))}."
+                )
+            return found
+        if len(table.names) != len(self.columns):
+            raise WhyflagError(
+                f"X has {len(table.names)} features, but whyflag is expecting {len(self.columns)} "
+                "features as input. An array needs every column of the fit, in the same order."
+            )
+        own = dict(zip(self.by_name, table.names, strict=True))
+        return {name: own[name] for name in names}
+
+    def encode(self, data: Any, names: Sequence[str] | None = None, *, copy: bool = True) -> Batch:
+        """Encode the named columns, or all features. A row's values depend on that row alone.
+
+        With ``copy=False``, an array of float32 or float64 is passed through as it is.
+        """
+        table = as_table(data)
+        own = self.locate(table, self.features if names is None else names)
+        columns = {name: self.by_name[name] for name in own}
+        if table.array is not None and all(c.kind == "numeric" for c in columns.values()):
+            everywhere = {name: at for at, name in enumerate(self.by_name)}
+            places = {name: everywhere[name] for name in columns}
+            if not copy:
+                return Batch(table.array, places, columns)
+        values = np.empty((table.height, len(columns)), order="F")
+        for at, (name, column) in enumerate(columns.items()):
+            values[:, at] = column.encode(table.column(own[name]))
+        return Batch(values, {name: at for at, name in enumerate(columns)}, columns)

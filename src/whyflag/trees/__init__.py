@@ -1,0 +1,1 @@
+"""Conditions and trees as data, and what is computed from them."""

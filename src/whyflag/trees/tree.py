@@ -1,0 +1,114 @@
+"""A binary tree of conditions. What its leaves mean is up to the model that holds it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from whyflag.arrays import Array, Ints
+from whyflag.compute import over_rows
+from whyflag.modelfile import require
+from whyflag.table.schema import Batch, Schema
+from whyflag.trees.conditions import Condition, Membership, Range, merge
+from whyflag.trees.routing import NODE, route
+
+MAX_DEPTH = 32
+
+
+@dataclass(frozen=True)
+class Branch:
+    """Rows for which the condition holds go to ``yes``. A leaf is ``None``.
+
+    A numeric condition here has no lower bound.
+    """
+
+    condition: Condition
+    yes: "Branch | None" = None
+    no: "Branch | None" = None
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Leaves are numbered from 0, depth first and ``yes`` before ``no``."""
+
+    root: Branch | None = None
+
+    @cached_property
+    def paths(self) -> list[tuple[Condition, ...]]:
+        """The conditions met on the way to each leaf, one for each level."""
+        return list(_paths(self.root, ()))
+
+    @cached_property
+    def rules(self) -> list[tuple[Condition, ...]]:
+        """The conditions of each leaf, one for each column."""
+        return [merge(path) for path in self.paths]
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(condition.column for path in self.paths for condition in path))
+
+    @property
+    def depth(self) -> int:
+        return max(map(len, self.paths))
+
+    def apply(self, batch: Batch, threads: int = 1) -> Ints:
+        """Return each row's leaf."""
+        leaves = np.zeros(len(batch), np.intp)
+        if self.root is not None:
+            nodes, tables = self._flatten(batch)
+            nodes["column"] = np.array([batch.places[n] for n in self.columns])[nodes["column"]]
+            depth = self.depth
+            over_rows(
+                lambda rows: route(batch.values[rows], nodes, tables, depth, leaves[rows]),
+                len(batch),
+                threads,
+            )
+        return leaves
+
+    def _flatten(self, batch: Batch) -> tuple[Array, Array]:
+        """Lay the tree out for ``route``: leaves first, each its own child, and the root last."""
+        records = [(0, np.inf, 1, -1, (leaf, leaf)) for leaf in range(len(self.paths))]
+        tables = [np.zeros(0, bool)]
+        leaves = iter(range(len(self.paths)))
+
+        def add(branch: Branch | None) -> int:
+            if branch is None:
+                return next(leaves)
+            yes, no, condition = add(branch.yes), add(branch.no), branch.condition
+            upper, start = np.inf, -1
+            if isinstance(condition, Membership):
+                start = sum(map(len, tables)) + 1
+                tables.append(np.roll(condition.table(batch.columns[condition.column]), 1))
+            elif condition.upper is not None or not condition.numbers:
+                upper = np.nan if condition.upper is None else condition.upper
+            column = self.columns.index(condition.column)
+            records.append((column, upper, condition.missing, start, (no, yes)))
+            return len(records) - 1
+
+        add(self.root)
+        return np.array(records, NODE), np.concatenate(tables)
+
+    def check(self, schema: Schema) -> None:
+        """Check a tree that was read from a file against its schema."""
+        require(self.depth <= MAX_DEPTH, "depth")
+        for split in _splits(self.root):
+            column = schema.by_name.get(split.column)
+            require(column and (column.kind == "numeric") == isinstance(split, Range), "column")
+            if isinstance(split, Range):
+                require(split.lower is None and (split.numbers or split.upper is None), "bound")
+
+
+def _paths(branch: Branch | None, path: tuple[Condition, ...]) -> Iterator[tuple[Condition, ...]]:
+    if branch is None:
+        yield path
+    else:
+        yield from _paths(branch.yes, (*path, branch.condition))
+        yield from _paths(branch.no, (*path, branch.condition.negated()))
+
+
+def _splits(branch: Branch | None) -> Iterator[Condition]:
+    if branch is not None:
+        yield branch.condition
+        yield from _splits(branch.yes)
+        yield from _splits(branch.no)
