@@ -4,6 +4,7 @@ import gzip
 import tempfile
 from collections.abc import Iterator
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 
 import pandas as pd
@@ -11,7 +12,6 @@ import polars as pl
 
 import whyflag
 from benchmarks.measuring import Row, duration, side_by_side
-from whyflag.flows.simulation import simulate_flows, write_zeek
 
 SIZE = 500_000_000
 SOURCES = {
@@ -47,17 +47,21 @@ def csv_files(data: Path) -> Iterator[Row]:
 def zeek_logs(data: Path) -> Iterator[Row]:
     from zat.log_to_dataframe import LogToDataFrame
 
+    real = gzip.decompress((data / "zeek/iot23-benign-b1.conn.log.gz").read_bytes()).splitlines(
+        True
+    )
+    header = b"".join(real[:8])
+    rows = [line for line in real if not line.startswith(b"#")]
     for flows in (10_000, 1_000_000):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "conn.log")
-            write_zeek(simulate_flows(flows), path)
-            with path.open("a") as log:
-                log.write("#close\t2026-01-06-00-00-00\n")
+            body = b"".join(islice(cycle(rows), flows))
+            path.write_bytes(header + body + b"#close\t2026-01-06-00-00-00\n")
             own, other = side_by_side(
                 partial(whyflag.read, path), partial(LogToDataFrame().create_dataframe, str(path))
             )
         yield {
-            "simulated flows": f"{flows:,}",
+            "flows": f"{flows:,}",
             "whyflag": duration(own),
             "zat": duration(other),
             "times as fast": f"{other / own:.1f}",

@@ -11,7 +11,8 @@ from whyflag.glassboost.polish import Polish
 from whyflag.glassboost.search import Goal, Search
 from whyflag.trees.tree import Tree
 
-_PRICE = 0.35  # standard errors of the booster's count of errors
+_PRICE = 0.25  # standard errors of the booster's count of errors
+_FLOOR = 1.5  # rows, reached by degrees so that a clean toy table can still be split
 _POLISHED = 4
 _WIDTHS = {3: (48,), 4: (8, 8), 5: (6, 4, 3), 6: (4, 3, 2, 2)}
 _DEEP_WIDTHS = (4, 3, 2)
@@ -25,7 +26,8 @@ def split_prices(candidates: Candidates, costs: Floats, error_rate: float) -> Fl
     rows = candidates.coarse
     totals = np.bincount(rows.labels, rows.weights, len(costs))
     cost = math.exp(np.log(costs[totals > 0]).mean())
-    price = cost * max(_PRICE * math.sqrt(error_rate * totals.sum()), 0.5)
+    errors = error_rate * totals.sum()
+    price = cost * (_PRICE * math.sqrt(errors) + min(0.5 + errors / 20, _FLOOR))
     return price * np.array([_freedom(candidates, at) for at in range(len(candidates.columns))])
 
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from whyflag.errors import WhyflagWarning, counted, listing
 from whyflag.names import find_column
-from whyflag.readers.cells import time_readings
+from whyflag.readers.cells import text_columns, time_readings
 from whyflag.readers.files import Part, align_names, join_parts, keep_clashes_as_text, read_source
 from whyflag.readers.options import DateOrder, DecimalMark, FileFormat, Note, ReadOptions
 from whyflag.readers.sources import Paths, open_sources
@@ -100,7 +100,7 @@ def _settle_dates(
     frame: pl.DataFrame, options: ReadOptions, known: KnownFormat | None, notes: list[Note]
 ) -> pl.DataFrame:
     """Settle dates that one file left open, by the other files or by the format's own order."""
-    for column in frame.select(pl.col(pl.String)):
+    for column in text_columns(frame):
         readings = [] if column.name in options.text else time_readings(column, options.dates)
         if len(readings) == 2 and known and known.dates:
             readings = time_readings(column, known.dates)
@@ -130,8 +130,8 @@ def _merge_labels(
 
 def _count_missing(frame: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
     """Make NaN null, so that missing has one form, and count the missing cells."""
-    floats = frame.select(pl.selectors.float().is_nan().any())
-    frame = frame.with_columns(frame[c.name].fill_nan(None) for c in floats if c.item())
+    floats = (column for column in frame if column.dtype.is_float())
+    frame = frame.with_columns(c.fill_nan(None) for c in floats if c.is_nan().any())
     if missing := {column.name: column.null_count() for column in frame if column.has_nulls()}:
         cases = listing(f"{name!r} ({count:,})" for name, count in missing.items())
         notes.append(Note(f"{counted(sum(missing.values()), 'cell')} with no value: {cases}."))

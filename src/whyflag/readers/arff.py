@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from whyflag.names import match_names, unique_names
-from whyflag.readers.cells import type_columns
+from whyflag.readers.cells import replace_text, type_columns
 from whyflag.readers.options import FileLog, ReadOptions
 from whyflag.readers.records import Block, read_records
 from whyflag.readers.sources import Source
@@ -42,8 +42,8 @@ def read_arff(source: Source, options: ReadOptions, log: FileLog) -> pl.DataFram
     names = unique_names([attribute.name for attribute in attributes])
     kinds = dict(zip(names, (attribute.kind for attribute in attributes), strict=True))
     kinds |= dict.fromkeys(match_names(options.text, names).values(), "string")
-    block = Block(Source(source.name, rows), 0, len(rows), first + 1, ",", unset="?")
-    frame = read_records(block, dict.fromkeys(names, pl.String()), log)
+    block = Block(Source(source.name, rows), 0, len(rows), first + 1, ",")
+    frame = replace_text(read_records(block, dict.fromkeys(names, pl.String()), log), {"?": None})
     text = tuple(name for name in names if kinds[name] not in (*_NUMERIC, "date"))
     frame = type_columns(frame, replace(options, text=text, decimal="."), log)
     return frame.with_columns(

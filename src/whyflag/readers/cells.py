@@ -12,10 +12,32 @@ _GLANCE = 64  # cells that are looked at before a whole column is
 _EITHER_MARK = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 
 
-def plain_types(sample: pl.DataFrame, options: ReadOptions) -> dict[str, pl.DataType]:
+def text_columns(frame: pl.DataFrame) -> list[pl.Series]:
+    return [column for column in frame if column.dtype == pl.String]
+
+
+def replace_text(frame: pl.DataFrame, changes: dict[str, str | None]) -> pl.DataFrame:
+    """Replace whole cells in every text column."""
+    for old, new in changes.items():
+        found = ((column, column == old) for column in text_columns(frame))
+        frame = frame.with_columns(column.set(equal, new) for column, equal in found if equal.any())
+    return frame
+
+
+def usual_markers(sample: pl.DataFrame) -> dict[str, str]:
+    """Find each column's first spelling of a missing value, other than an empty cell."""
+    cell = pl.all()
+    found = sample.select(cell.filter(cell.is_in(["-", "?", "NA", "null", "NULL"])).first())
+    return {name: marker for name, marker in found.row(0, named=True).items() if marker}
+
+
+def plain_types(
+    sample: pl.DataFrame, markers: dict[str, str], options: ReadOptions
+) -> dict[str, pl.DataType]:
     """Choose, from a sample of text, the columns that polars can parse as numbers unaided."""
     kept = set(match_names(options.text, sample.columns).values())
     types: dict[str, pl.DataType] = dict.fromkeys(sample.columns, pl.String())
+    sample = sample.with_columns(sample[name].replace(text, None) for name, text in markers.items())
     cell = pl.all().str.strip_chars_start().replace("", None)
     tests = (
         cell.cast(pl.Int64, strict=False).count(),
@@ -45,7 +67,7 @@ def type_columns(
     kept = set(match_names(options.text, frame.columns).values())
     typed: dict[str, pl.Series] = {}
     numbers: dict[str, dict[DecimalMark, pl.Series]] = {}
-    for column in frame.select(pl.col(pl.String)):
+    for column in text_columns(frame):
         if column.name in kept:
             continue
         if looks_like(column, NUMBER_LIKE) and (readings := _number_readings(column, options)):
@@ -57,16 +79,16 @@ def type_columns(
             if words.is_in(["true", "false"]).all():
                 typed[column.name] = words == "true"
     typed |= _settle_numbers(frame, numbers, options, log, commas_likely)
-    return strip_padding(frame.with_columns(typed.values()), log)
+    return frame.with_columns(typed.values())
 
 
 def strip_padding(frame: pl.DataFrame, log: FileLog) -> pl.DataFrame:
     """Strip text cells, except in a column where that would make two values one."""
     stripped = []
-    for column in frame.select(pl.col(pl.String)):
-        cells = column.str.strip_chars()
-        if cells.equals(column):
+    for column in text_columns(frame):
+        if not (column.str.starts_with(" ").any() or column.str.ends_with(" ").any()):
             continue
+        cells = column.str.strip_chars()
         cells = cells.set(cells == "", None)
         if cells.drop_nulls().n_unique() == column.filter(cells.is_not_null()).n_unique():
             stripped.append(cells)
@@ -84,21 +106,24 @@ def time_readings(column: pl.Series, order: DateOrder | None) -> list[pl.Series]
 def looks_like(column: pl.Series, pattern: str) -> bool:
     """Say whether the column has values and the first few match the pattern."""
     first = present(column.head(_GLANCE)).drop_nulls()
-    if first.is_empty():
-        first = present(column).drop_nulls().head(_GLANCE)
+    if first.is_empty() and column.count():
+        first = present(column.unique(maintain_order=True)).drop_nulls().head(_GLANCE)
     return not first.is_empty() and bool(first.str.contains(pattern).all())
 
 
 def _number_readings(column: pl.Series, options: ReadOptions) -> dict[DecimalMark, pl.Series]:
     """Parse the column under each decimal mark that fits all of it. Integers fit both alike."""
-    cells = present(column)
-    if are_codes(cells):
-        return {}
     marks: list[DecimalMark] = [options.decimal] if options.decimal else [".", ","]
-    if not cells.str.contains_any([".", ","]).any():
-        marks = marks[:1]
-    readings = {mark: parse_numbers(cells, mark) for mark in marks}
-    return {mark: got for mark, got in readings.items() if got.null_count() == cells.null_count()}
+    for part in (column.head(_GLANCE), column):
+        cells = present(part)
+        parsed = {mark: parse_numbers(cells, mark) for mark in marks}
+        readings = {m: got for m, got in parsed.items() if got.null_count() == cells.null_count()}
+        marks = list(readings)
+        if not marks:
+            return {}
+    if not cells.str.contains("[.,]").any():
+        return {} if are_codes(cells) else {marks[0]: readings[marks[0]]}
+    return readings
 
 
 def _settle_numbers(

@@ -3,7 +3,7 @@
 import polars as pl
 
 from whyflag.names import unique_names
-from whyflag.readers.cells import plain_types, type_columns
+from whyflag.readers.cells import plain_types, strip_padding, type_columns, usual_markers
 from whyflag.readers.headerless import known_names
 from whyflag.readers.layout import find_layout
 from whyflag.readers.options import FileLog, ReadOptions
@@ -30,11 +30,17 @@ def read_delimited(source: Source, options: ReadOptions, log: FileLog) -> pl.Dat
     sample = pl.DataFrame(layout.rows, dict.fromkeys(names, pl.String), orient="row")
     start = ends[min(layout.first_row, len(ends) - 1)]
     end = _end_of_rows(data, start, log)
-    block = Block(source, start, end, layout.first_row + 1, layout.separator, header=layout.header)
-    frame = read_records(block, plain_types(sample, options), log)
+    markers = usual_markers(sample)
+    types = plain_types(sample, markers, options)
+    unset = {name: marker for name, marker in markers.items() if types[name] != pl.String}
+    block = Block(
+        source, start, end, layout.first_row + 1, layout.separator, True, layout.header, unset
+    )
+    frame = read_records(block, types, log)
     unnamed = [name for name, raw in zip(names, layout.header, strict=False) if not raw]
     frame = frame.drop(name for name in unnamed if frame[name].null_count() == frame.height)
-    return type_columns(frame, options, log, commas_likely=layout.separator == ";")
+    frame = type_columns(frame, options, log, commas_likely=layout.separator == ";")
+    return strip_padding(frame, log) if data.find(b" ", start) >= 0 else frame
 
 
 def _line_ends(data: Bytes, skipped: int) -> list[int]:

@@ -16,7 +16,7 @@ from whyflag.readers.sources import Source
 from whyflag.readers.stacking import stack
 
 # polars infers a schema in time that grows with lines times keys, so it gets a piece at a time.
-_PIECE_BYTES = 2**18
+_PIECE_BYTES = 2**16
 _STRING = re.compile(rb'"(?:[^"\\\n]|\\.)*+"?')
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}\n"))
 _EVENT = re.compile(rb'"event_type"\s*:\s*"')

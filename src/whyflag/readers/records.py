@@ -8,12 +8,15 @@ import csv
 import io
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from whyflag.errors import counted
+from whyflag.readers.cells import replace_text, text_columns
 from whyflag.readers.options import FileLog
 from whyflag.readers.sources import HEAD_BYTES, Source
 
@@ -24,8 +27,8 @@ _USUAL = 10  # rows that make a value usual enough to recognise its beginning as
 class Block:
     """The bytes ``start`` to ``end`` of a source, which begin on line ``first_line`` (from 1).
 
-    ``header`` holds the cells of a header that may recur among the rows. ``unset`` is the text of
-    a missing value in any column.
+    ``header`` holds the cells of a header that may recur among the rows. ``unset`` gives, for some
+    columns, one more spelling of a missing value than an empty field.
     """
 
     source: Source
@@ -35,10 +38,14 @@ class Block:
     separator: str
     quoted: bool = True
     header: Sequence[str] = ()
-    unset: str | None = None
+    unset: Mapping[str, str] = field(default_factory=dict)
 
     def content(self) -> bytes:
         return self.source.data[self.start : self.end]
+
+    @cached_property
+    def has_quotes(self) -> bool:
+        return self.quoted and self.source.data.find(b'"', self.start, self.end) >= 0
 
     @property
     def ends_mid_line(self) -> bool:
@@ -52,6 +59,8 @@ def read_records(block: Block, types: Mapping[str, pl.DataType], log: FileLog) -
     if frame is None:
         tidied, last_line_kept = _tidy(block, len(types), log)
         frame = _parse_leniently(tidied, block, types)
+    if block.has_quotes:
+        frame = replace_text(frame, {"": None})
     if block.ends_mid_line and last_line_kept and _cut_in_last_cell(frame):
         log.skip([block.first_line + block.content().count(b"\n")], "half written")
         return frame.head(-1)
@@ -78,7 +87,7 @@ def _parse(
         separator=block.separator,
         quote_char='"' if block.quoted else None,
         skip_lines=skip_lines,
-        null_values=[""] if block.unset is None else ["", block.unset],
+        null_values=dict(block.unset) or None,
         encoding="utf8-lossy",
         ignore_errors=lenient,
         glob=False,
@@ -87,7 +96,7 @@ def _parse(
 
 def _parse_as_it_stands(block: Block, types: Mapping[str, pl.DataType]) -> pl.DataFrame | None:
     data, path = block.source.data, block.source.path
-    has_quotes = block.quoted and data.find(b'"', block.start, block.end) >= 0
+    has_quotes = block.has_quotes
     spaced_quote = re.escape(block.separator.encode()) + b' +"'
     if has_quotes and re.search(spaced_quote, data[block.start : block.start + HEAD_BYTES]):
         return None
@@ -98,8 +107,8 @@ def _parse_as_it_stands(block: Block, types: Mapping[str, pl.DataType]) -> pl.Da
             frame = _parse(block.content(), block, types).collect()
     except (pl.exceptions.PolarsError, OSError):
         return None
-    text = frame.select(pl.col(pl.String))
-    if text.width == frame.width and not frame.is_empty():
+    text = text_columns(frame)
+    if len(text) == frame.width and not frame.is_empty():
         first = frame.to_series(0).str.strip_chars("\ufeff \t")
         if (first == "").any() or (block.header and (first == block.header[0]).any()):
             return None
@@ -121,10 +130,9 @@ def _parse_as_it_stands(block: Block, types: Mapping[str, pl.DataType]) -> pl.Da
 
 
 def _count(block: Block, byte: bytes) -> int:
-    step = 2**20
+    data, step = np.frombuffer(block.source.data, np.uint8)[block.start : block.end], 2**18
     return sum(
-        block.source.data[at : min(at + step, block.end)].count(byte)
-        for at in range(block.start, block.end, step)
+        int(np.count_nonzero(data[at : at + step] == ord(byte))) for at in range(0, len(data), step)
     )
 
 

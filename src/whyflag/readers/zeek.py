@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from whyflag.names import match_names, unique_names
+from whyflag.readers.cells import replace_text, text_columns
 from whyflag.readers.numbers import parse_numbers, present
 from whyflag.readers.options import FileLog, ReadOptions
 from whyflag.readers.records import Block, read_records
@@ -88,26 +89,34 @@ def _read_section(
     declared |= dict.fromkeys(match_names(options.text, list(declared)).values(), "string")
     types = {name: _TYPES.get(kind, pl.String()) for name, kind in declared.items()}
     unset = settings["unset_field"]
-    frame = read_records(Block(source, start, end, line, separator, False, unset=unset), types, log)
-    empty = settings["empty_field"]
-    return pl.DataFrame([_convert(column, declared[column.name], empty, log) for column in frame])
+    markers = {name: unset for name, dtype in types.items() if dtype != pl.String}
+    frame = read_records(
+        Block(source, start, end, line, separator, False, unset=markers), types, log
+    )
+    frame = replace_text(frame, {unset: None, settings["empty_field"]: ""})
+    if source.data.find(b"\\", start, end) >= 0:
+        frame = frame.with_columns(map(_unescaped, text_columns(frame)))
+    return frame.with_columns(
+        _convert(column, declared[column.name], log)
+        for column in text_columns(frame)
+        if declared[column.name] in ("bool", *_TYPES)
+    )
 
 
-def _convert(column: pl.Series, kind: str, empty: str, log: FileLog) -> pl.Series:
+def _unescaped(column: pl.Series) -> pl.Series:
+    escaped = column.filter(column.str.contains("\\", literal=True)).unique()
+    return column.replace({cell: _unescape(cell) for cell in escaped}) if len(escaped) else column
+
+
+def _convert(column: pl.Series, kind: str, log: FileLog) -> pl.Series:
+    """Give text its declared type."""
     if kind == "bool":
-        valid, values = column.is_in(["T", "F"]), column == "T"
-    elif kind in _TYPES and column.dtype == pl.String:
+        values = column == "T"
+        valid = values | (column == "F")
+    else:
         cells = present(column)
         values = parse_numbers(cells)
         valid = values.is_not_null() | cells.is_null()
-    elif kind in _TYPES:
-        return column
-    else:
-        column = column.replace(empty, "")
-        escaped = column.filter(column.str.contains("\\", literal=True)).unique()
-        return (
-            column.replace({cell: _unescape(cell) for cell in escaped}) if len(escaped) else column
-        )
     if not valid.all():
         row = (~valid).arg_true()[0]
         raise log.error(

@@ -184,8 +184,8 @@ def _shortcuts(batch: Batch, names: list[str], truth: Ints, hashes: Hashes) -> I
             "shortcut",
             tuple(found),
             f"{found[0]!r} alone gets {tested - errors[found[0]]:,} of {tested:,} sampled rows "
-            f"right, and the majority guess {tested - guessed:,}.{others} Kept: make sure that this "
-            "is real, and no artefact of how the data was made.",
+            f"right, and the majority guess {tested - guessed:,}.{others} Kept: make sure that "
+            "this is real, and no artefact of how the data was made.",
             True,
         )
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Literal
 
 import polars as pl
 
 from whyflag.names import loose
+from whyflag.readers.cells import replace_text
 from whyflag.readers.options import DateOrder
 
 Role = Literal["feature", "label", "identifier", "address", "time", "bookkeeping", "ignored"]
@@ -154,16 +156,21 @@ def recognise(columns: Sequence[str]) -> KnownFormat | None:
 
 def conform(frame: pl.DataFrame, known: KnownFormat) -> pl.DataFrame:
     """Make a log read the same whether it was written as TSV, CSV or JSON."""
+    if known is ZEEK:
+        frame = replace_text(frame, {"-": None, "(empty)": ""})
     changed = []
     for column in frame:
-        if known.role_of(column.name) == "time" and column.dtype.is_numeric():
-            ticks = (column.cast(pl.Float64) * known.epoch).round().cast(pl.Int64, strict=False)
-            if ticks.null_count() == column.null_count() and ticks.is_between(0, 2**57).all():
-                changed.append(ticks.cast(pl.Datetime("us", "UTC")))
-        elif known is ZEEK and column.dtype == pl.String:
-            cells = column.replace(["-", "(empty)"], [None, ""])
-            is_flag = _among(column.name, "local_orig local_resp") and cells.is_in(["T", "F"]).all()
-            changed.append(cells == "T" if is_flag else cells)
+        if column.dtype.is_numeric() and known.role_of(column.name) == "time":
+            ticks = (column.cast(pl.Float64) * known.epoch).round()
+            if ticks.is_between(0, 2**57).all():
+                changed.append(ticks.cast(pl.Int64).cast(pl.Datetime("us", "UTC")))
+        elif (
+            column.dtype == pl.String
+            and known is ZEEK
+            and _among(column.name, "local_orig local_resp")
+        ):
+            if column.is_in(["T", "F"]).all():
+                changed.append(column == "T")
     return frame.with_columns(changed)
 
 
@@ -174,4 +181,9 @@ def with_optional_fields(frame: pl.DataFrame, known: KnownFormat) -> pl.DataFram
 
 
 def _among(column: str, names: str) -> bool:
-    return loose(column) in map(loose, names.split())
+    return loose(column) in _loose_set(names)
+
+
+@cache
+def _loose_set(names: str) -> frozenset[str]:
+    return frozenset(map(loose, names.split()))

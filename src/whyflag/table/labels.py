@@ -31,7 +31,7 @@ def merge_spellings(labels: pl.Series) -> tuple[pl.Series, list[str]]:
     if labels.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return labels, []
     labels = labels.cast(pl.String)
-    counts = labels.drop_nulls().alias("label").value_counts()
+    counts = labels.to_frame("label").group_by("label").len().drop_nulls()
     usual: dict[str, str] = {}
     changes: dict[str, str | None] = {}
     merges = []

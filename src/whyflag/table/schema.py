@@ -106,7 +106,7 @@ class Column:
                 f"Column {self.name!r} was read as numbers, so {cell} could be any of the "
                 f"categories {spellings}. Read it as text: whyflag.read(..., text=[{self.name!r}])."
             )
-        return codes[0] if codes else UNSEEN
+        return float(codes[0]) if codes else UNSEEN
 
     @cached_property
     def _enum(self) -> pl.Enum:
