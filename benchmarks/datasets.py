@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from sklearn.model_selection import train_test_split
 
 import whyflag
 
@@ -42,3 +43,42 @@ def kdd_shaped(data: Path, rows: int, seed: int = 0) -> tuple[pl.DataFrame, np.n
     noisy = ("duration", "src_bytes", "dst_bytes", "count", "srv_count")
     X = X[drawn].with_columns(pl.col(name) + rng.random(rows).round(4) for name in noisy)
     return X, y[drawn]
+
+
+ADBENCH = (
+    "18_Ionosphere 20_letter 23_mammography 27_PageBlocks 28_pendigits 29_Pima 2_annthyroid "
+    "31_satimage-2 32_shuttle 38_thyroid 40_vowels 44_Wilt 6_cardio"
+)
+SUITE = [*NETWORK, "German Credit", "Abalone 11", *ADBENCH.split()]
+# The detector's settings were chosen on every second set.
+DEVELOPMENT = SUITE[::2]
+_RINGS = {"Abalone 1": range(1, 9), "Abalone 9": (9, 10), "Abalone 11": range(11, 30)}
+
+
+def anomaly_set(data: Path, name: str) -> tuple[pl.DataFrame, np.ndarray]:
+    """Return the features, and 1 for each anomaly."""
+    if name in ADBENCH.split():
+        arrays = np.load(data / "adbench" / f"{name}.npz")
+        return pl.DataFrame(arrays["X"], orient="row"), arrays["y"].astype(int)
+    if name in _RINGS:
+        frame = whyflag.read(data / "abalone/abalone.data.gz")
+        return frame[:, :-1], np.isin(frame[:, -1], _RINGS[name]) * 1
+    if name == "Arrhythmia":
+        frame = whyflag.read(data / "arrhythmia/arrhythmia.data.gz")
+        return frame[:, :-1], (frame[:, -1] != 1).to_numpy() * 1
+    if name in ("KDD99 http", "KDD99 smtp"):
+        X, y = load(data, "KDD99 10%")
+        chosen = X["service"] == name.split()[1]
+        return X.filter(chosen), y[chosen.to_numpy()]
+    return load(data, name)
+
+
+def anomaly_split(y: np.ndarray, seed: int, polluted: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+    """Split 70/30, and keep at most 10,000 normal training rows and 6,000 test rows.
+
+    ``polluted`` is the share of anomalies among the training rows, if there are that many.
+    """
+    train, test = train_test_split(np.arange(len(y)), test_size=0.3, stratify=y, random_state=seed)
+    normal = train[y[train] == 0][:10_000]
+    anomalies = train[y[train] == 1][: round(len(normal) * polluted / (1 - polluted))]
+    return np.concatenate([normal, anomalies]), test[:6000]

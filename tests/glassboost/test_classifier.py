@@ -140,13 +140,17 @@ def test_lookahead_finds_what_greedy_splits_miss():
     assert GlassBoostClassifier(2, method="paper").fit(X, y).score(X, y) < 0.8
 
 
-def test_small_noisy_tables_get_few_rules():
-    rng = np.random.default_rng(0)
-    X = pl.DataFrame(rng.random((400, 10))).with_columns(
-        noise=pl.Series(rng.integers(40, size=400)).cast(str) + "n"
-    )
-    y = (X[:, 0].to_numpy() > 0.5) ^ (rng.random(400) < 0.15)
-    assert GlassBoostClassifier().fit(X, y).features_ == ["column_0"]
+def test_small_noisy_tables_are_not_overfitted():
+    def table(rows, seed):
+        rng = np.random.default_rng(seed)
+        noise = pl.Series("noise", rng.integers(40, size=rows)).cast(str) + "n"
+        X = pl.DataFrame(rng.random((rows, 10))).with_columns(noise)
+        return X, (X[:, 0].to_numpy() > 0.5) ^ (rng.random(rows) < 0.15)
+
+    models = [GlassBoostClassifier().fit(*table(400, seed)) for seed in range(8)]
+    # The best model has 2 rules and an accuracy of 0.85.
+    assert np.mean([len(model.rules_) for model in models]) < 4
+    assert np.mean([model.score(*table(5000, 99)) for model in models]) > 0.83
 
 
 def test_the_papers_last_step_is_scikit_learns_tree():

@@ -44,6 +44,8 @@ SAME_TABLE = {
     "thousands points": "host;bytes;rate\nweb;1.200;0,5\ndb;34;12,25\nweb;5.600;3,75\n"
     "mail;7;1.500,5\n",
     "thousands spaces": CLEAN.replace("1200", "1\u00a0200"),
+    "currency": CLEAN.replace("1200", "$1200").replace(",34", ",$34").replace("0.5\nd", "0.5%\nd"),
+    "totals": CLEAN + "Total,6841,1517\n",
     "hex": CLEAN.replace("1200", "0x04b0"),
 }
 

@@ -192,6 +192,11 @@ def test_suricata_keeps_flows(write):
     assert reading.frame["flow.pkts_toserver"].to_list() == [2, 2]
 
 
+def test_json_below_a_comment_is_not_taken_for_csv(write):
+    reading = read_with_notes(write('// export\n{"a":1,"b":2}\n{"a":3,"b":4}\n'))
+    assert (reading.frame.rows(), reading.skipped_lines) == ([(1, 2), (3, 4)], 1)
+
+
 def test_json_keys_that_change_shape(write):
     frame = whyflag.read(write('{"a":1,"b":[1,2]}\n{"a":{"c":true},"b":"x"}\n{"a":NaN}\n'))
     assert frame.rows() == [(1, "1,2", None), (None, "x", True), (None, None, None)]

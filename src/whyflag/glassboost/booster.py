@@ -17,6 +17,7 @@ from whyflag.table.schema import Batch
 _CATEGORY_BINS = 64
 _LEAST_CATEGORY = 3.0  # rows
 _LEAST_ROWS_TO_SPLIT = 50
+_CELLS_FOR_A_THREAD = 500_000
 _LARGEST = float(np.finfo(np.float32).max) / 4
 
 
@@ -44,6 +45,8 @@ class Booster:
         import xgboost
 
         training = training.at_most(recipe.rows)
+        # On few rows, OpenMP's waiting costs more than it saves, most of all on a busy machine.
+        threads = min(threads, len(training) * len(training.columns) // _CELLS_FOR_A_THREAD + 1)
         self.columns, self._threads = training.columns, threads
         self._bins = {
             name: Bins.fit(

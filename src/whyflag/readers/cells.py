@@ -83,14 +83,15 @@ def type_columns(
 
 
 def strip_padding(frame: pl.DataFrame, log: FileLog) -> pl.DataFrame:
-    """Strip text cells, except in a column where that would make two values one."""
+    """Strip text cells, unless padding is the exception in a column and tells two values apart."""
     stripped = []
     for column in text_columns(frame):
         if not (column.str.starts_with(" ").any() or column.str.ends_with(" ").any()):
             continue
         cells = column.str.strip_chars()
         cells = cells.set(cells == "", None)
-        if cells.drop_nulls().n_unique() == column.filter(cells.is_not_null()).n_unique():
+        merges = cells.drop_nulls().n_unique() < column.filter(cells.is_not_null()).n_unique()
+        if not merges or 2 * (cells != column).sum() > cells.count():
             stripped.append(cells)
     if stripped:
         names = listing(repr(column.name) for column in stripped)

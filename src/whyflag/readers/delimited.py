@@ -1,18 +1,21 @@
 """CSV and its relatives, with or without a header."""
 
+import re
+
 import polars as pl
 
 from whyflag.names import unique_names
 from whyflag.readers.cells import plain_types, strip_padding, type_columns, usual_markers
 from whyflag.readers.headerless import known_names
-from whyflag.readers.layout import find_layout
+from whyflag.readers.layout import Layout, find_layout
 from whyflag.readers.options import FileLog, ReadOptions
-from whyflag.readers.records import Block, read_records
+from whyflag.readers.records import Block, read_records, split_line
 from whyflag.readers.sources import Bytes, Source
 
 _SAMPLE_LINES = 300
 _SAMPLE_BYTES = 2**20
-_NFDUMP_SUMMARY = b"\nSummary"
+_TAIL_BYTES = 2**16
+_TOTAL = re.compile(r"(?i)(grand )?(total|sum)s?:?")
 
 
 def read_delimited(source: Source, options: ReadOptions, log: FileLog) -> pl.DataFrame:
@@ -29,7 +32,7 @@ def read_delimited(source: Source, options: ReadOptions, log: FileLog) -> pl.Dat
         )
     sample = pl.DataFrame(layout.rows, dict.fromkeys(names, pl.String), orient="row")
     start = ends[min(layout.first_row, len(ends) - 1)]
-    end = _end_of_rows(data, start, log)
+    end = _end_of_rows(data, start, layout, log)
     markers = usual_markers(sample)
     types = plain_types(sample, markers, options)
     unset = {name: marker for name, marker in markers.items() if types[name] != pl.String}
@@ -53,10 +56,17 @@ def _line_ends(data: Bytes, skipped: int) -> list[int]:
     return ends
 
 
-def _end_of_rows(data: Bytes, start: int, log: FileLog) -> int:
-    """Return where the rows end: at the end of the file, or at nfdump's summary."""
-    summary = data.rfind(_NFDUMP_SUMMARY, max(start - 1, len(data) - 1024, 0))
-    if summary < 0 or b"avg_bps" not in data[summary:]:
-        return len(data)
-    log.note("passed over nfdump's summary.")
-    return summary + 1
+def _end_of_rows(data: Bytes, start: int, layout: Layout, log: FileLog) -> int:
+    """Return where the rows end: at the end of the file, nfdump's summary, or a row of totals."""
+    tail = max(start - 1, len(data) - _TAIL_BYTES, 0)
+    summary = data.rfind(b"\nSummary", tail)
+    if summary >= 0 and b"avg_bps" in data[summary:]:
+        log.note("passed over nfdump's summary.")
+        return summary + 1
+    last = tail + data[tail:].rstrip().rfind(b"\n") + 1
+    cells = split_line(data[last:].decode("utf-8", "replace").strip("\r\n"), layout.separator)
+    first = next(filter(None, cells), "")
+    if last > start and _TOTAL.fullmatch(first) and sum(first in row for row in layout.rows) < 2:
+        log.note(f"passed over the last row, which holds totals ({first!r}).", serious=True)
+        return last
+    return len(data)

@@ -25,8 +25,8 @@ _BOM = b"\xef\xbb\xbf"
 
 
 def is_json(head: bytes) -> bool:
-    """Say whether the text opens as JSON, or as JSON Lines whose first line was cut."""
-    opens = re.match(rb'\s*(\{\s*["}]|\[\s*[\[{\]])', head.removeprefix(_BOM))
+    """Say whether the text opens as JSON, perhaps after a comment or a line that was cut."""
+    opens = re.match(rb'\s*((```|//|#).*\s+)*(\{\s*["}]|\[\s*[\[{\]])', head.removeprefix(_BOM))
     return bool(opens or re.match(rb'.*\}\r?\n\{".*\}\r?\n', head))
 
 

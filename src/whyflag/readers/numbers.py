@@ -11,9 +11,12 @@ MISSING_MARKERS = (
     *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"),
 )
 NUMBER_LIKE = (
-    r"^[+\-\x{2212}]?(?:[0-9.,' \x{a0}\x{202f}\x{2019}]*[0-9]\.?(?:[eE][+-]?[0-9]+)?"
+    r"^[+\-\x{2212}]?(?:[$€£¥]?[0-9.,' \x{a0}\x{202f}\x{2019}]*[0-9]\.?(?:[eE][+-]?[0-9]+|\s?[%€])?"
     r"|0[xX][0-9a-fA-F]+|(?i:inf|infinity))$"
 )
+# A number with a unit or an accountant's sign, which is not parsed but is no category either.
+MEASURE_LIKE = r"^\(?[+-]?[0-9][0-9.,]*(?:\)|-| [A-Za-z/]{1,5})$"
+_SYMBOL = r"[$€£¥]\s?|\s?[%€]$"
 _GAP = r"' \x{a0}\x{202f}\x{2019}"
 _HEX = r"^0[xX][0-9a-fA-F]{1,15}$"
 _ADDRESS = r"^(?:[12][0-9]{2}|[0-9]{1,2})(?:\.[0-2][0-9]{2}){3}$"
@@ -48,7 +51,7 @@ def are_codes(cells: pl.Series) -> bool:
 
 
 def _plain(cells: pl.Series, decimal: DecimalMark) -> pl.Series:
-    """Rewrite grouped digits, a decimal comma, a typographic minus and hex as a cast expects."""
+    """Rewrite grouped digits, a decimal comma, one currency or %, and hex as a cast expects."""
     mark, group = (r"\.", ",") if decimal == "." else (",", r"\.")
     cell = pl.col("cell")
     grouped = cell.str.contains(
@@ -63,5 +66,7 @@ def _plain(cells: pl.Series, decimal: DecimalMark) -> pl.Series:
         .then(cell)
         .str.replace(",", ".", literal=True)
     )
+    if cells.str.extract(f"({_SYMBOL})").str.strip_chars().drop_nulls().n_unique() == 1:
+        cells = cells.str.replace(_SYMBOL, "")
     signed = cells.str.replace("\N{MINUS SIGN}", "-", literal=True)
     return signed.to_frame("cell").select(plain.alias(cells.name)).to_series()

@@ -26,6 +26,8 @@ def is_zeek(head: bytes) -> bool:
 
 def read_zeek(source: Source, options: ReadOptions, log: FileLog) -> list[pl.DataFrame]:
     """Read a log, as one frame for each header in it."""
+    if b" \n" in source.head:
+        source = Source(source.name, re.sub(rb"(?<! ) +\n", b"\n", source.data))
     settings = dict(_DEFAULTS)
     frames = []
     for directives, start, end, line in _sections(source):

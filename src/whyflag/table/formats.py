@@ -164,13 +164,8 @@ def conform(frame: pl.DataFrame, known: KnownFormat) -> pl.DataFrame:
             ticks = (column.cast(pl.Float64) * known.epoch).round()
             if ticks.is_between(0, 2**57).all():
                 changed.append(ticks.cast(pl.Int64).cast(pl.Datetime("us", "UTC")))
-        elif (
-            column.dtype == pl.String
-            and known is ZEEK
-            and _among(column.name, "local_orig local_resp")
-        ):
-            if column.is_in(["T", "F"]).all():
-                changed.append(column == "T")
+        elif known is ZEEK and _is_zeek_flag(column):
+            changed.append(column == "T")
     return frame.with_columns(changed)
 
 
@@ -187,3 +182,8 @@ def _among(column: str, names: str) -> bool:
 @cache
 def _loose_set(names: str) -> frozenset[str]:
     return frozenset(map(loose, names.split()))
+
+
+def _is_zeek_flag(column: pl.Series) -> bool:
+    local = _among(column.name, "local_orig local_resp")
+    return local and column.dtype == pl.String and column.is_in(["T", "F"]).all()

@@ -11,7 +11,7 @@ from whyflag.errors import WhyflagError
 from whyflag.names import find_column
 from whyflag.readers.cells import looks_like
 from whyflag.readers.dates import DATE_LIKE
-from whyflag.readers.numbers import NUMBER_LIKE, are_codes, parse_numbers, present
+from whyflag.readers.numbers import MEASURE_LIKE, NUMBER_LIKE, are_codes, parse_numbers, present
 from whyflag.table.formats import KnownFormat, Role
 
 Kind = Literal["numeric", "category"]
@@ -144,6 +144,7 @@ def kind_of(column: pl.Series, known: KnownFormat | None, overrides: Overrides) 
 
 def _number_share(column: pl.Series) -> float:
     cells = present(column.gather_every(len(column) // 1000 + 1)).drop_nulls()
-    if cells.is_empty() or not cells.str.contains(NUMBER_LIKE).any():
+    if not cells.str.contains(f"{NUMBER_LIKE}|{MEASURE_LIKE}").any():
         return 0.0
-    return parse_numbers(cells).count() / len(cells)
+    numbers = parse_numbers(cells).is_not_null() | parse_numbers(cells, ",").is_not_null()
+    return int((numbers | cells.str.contains(MEASURE_LIKE)).sum()) / len(cells)

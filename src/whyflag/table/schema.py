@@ -83,14 +83,17 @@ class Column:
 
     def _codes(self, cells: pl.Series) -> Array:
         text = spelled(cells)
-        known = text.cast(self._enum, strict=False).to_physical()
+        by_value = not self.textual or cells.dtype.is_numeric() or cells.dtype == pl.Boolean
+        # A number has lost its spelling, so it may not claim a category of text by spelling.
+        known = text.cast(
+            pl.Enum([]) if self.textual and by_value else self._enum, strict=False
+        ).to_physical()
         if not known.has_nulls():
             return known.to_numpy()
         codes = known.cast(pl.Float64).to_numpy(writable=True)
         others = known.is_null() & text.is_not_null()
         if others.any():
             rest = text.filter(others)
-            by_value = not self.textual or cells.dtype.is_numeric() or cells.dtype == pl.Boolean
             found = {cell: self._code_by_value(cell) for cell in rest.unique()} if by_value else {}
             replaced = rest.replace_strict(found, default=UNSEEN, return_dtype=pl.Float64)
             codes[others.to_numpy()] = replaced.to_numpy()
