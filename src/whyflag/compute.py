@@ -39,7 +39,9 @@ class _Announcer(event.Listener):
 event.register("numba:compile", _Announcer())
 
 
-def kernel(*signatures: Any, fastmath: bool = False) -> Callable[[Callable[P, R]], Callable[P, R]]:
+def kernel(
+    *signatures: Any, fastmath: bool | set[str] = False
+) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Compile a function, and cache it beside its source or else in the user's cache folder."""
 
     def compile_(function: Callable[P, R]) -> Callable[P, R]:
