@@ -3,12 +3,17 @@
 import argparse
 import re
 import warnings
+from importlib import import_module
 from pathlib import Path
 
-from benchmarks import reading, rules_quality, rules_speed
 from benchmarks.measuring import markdown
 
-TABLES = rules_quality.TABLES | rules_speed.TABLES | reading.TABLES
+MODULES = "rules_quality rules_speed reading anomaly_quality anomaly_paper anomaly_speed"
+TABLES = {
+    name: table
+    for module in MODULES.split()
+    for name, table in import_module(f"benchmarks.{module}").TABLES.items()
+}
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 
 

@@ -7,11 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from whyflag.admnc.detector import ADMNCDetector as ADMNCDetector
+    from whyflag.admnc.synthetic import make_synthetic as make_synthetic
     from whyflag.errors import WhyflagError as WhyflagError
     from whyflag.errors import WhyflagWarning as WhyflagWarning
     from whyflag.explanation import Explanation as Explanation
     from whyflag.glassboost.classifier import GlassBoostClassifier as GlassBoostClassifier
     from whyflag.glassboost.sweep import sweep as sweep
+    from whyflag.jobs.anomalies import find_anomalies as find_anomalies
     from whyflag.jobs.checking import check as check
     from whyflag.jobs.reading import read as read
     from whyflag.jobs.reading import read_with_notes as read_with_notes
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
     from whyflag.trees.tree import Tree as Tree
 
 _MODULES = {
+    "ADMNCDetector": "admnc.detector",
     "Condition": "trees.conditions",
     "Explanation": "explanation",
     "GlassBoostClassifier": "glassboost.classifier",
@@ -35,8 +39,10 @@ _MODULES = {
     "WhyflagError": "errors",
     "WhyflagWarning": "errors",
     "check": "jobs.checking",
+    "find_anomalies": "jobs.anomalies",
     "learn_rules": "jobs.rules",
     "load": "jobs.storage",
+    "make_synthetic": "admnc.synthetic",
     "read": "jobs.reading",
     "read_with_notes": "jobs.reading",
     "save": "jobs.storage",

@@ -112,6 +112,13 @@ def check_whole(
     raise WhyflagError(f"{name} is {value!r}; it must be a whole number {allowed}.")
 
 
+def check_number(name: str, value: object, low: float, high: float, *, none: bool = False) -> None:
+    """Refuse a parameter that is not a number from ``low`` to ``high``."""
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not ((value is None and none) or (real and low <= value <= high)):  # type: ignore[operator]
+        raise WhyflagError(f"{name} is {value!r}; it must be a number from {low:g} to {high:g}.")
+
+
 def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
     if value not in choices:
         raise WhyflagError(f"{name} is {value!r}; it must be one of {listing(map(repr, choices))}.")

@@ -11,14 +11,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
-from whyflag.arrays import Array
+from whyflag.arrays import Array, Floats
 from whyflag.errors import WhyflagError
 from whyflag.limits import MAX_MODEL_BYTES
+
+T = TypeVar("T")
 
 FORMAT_VERSION = 1
 _DESCRIPTION = "model.json"
@@ -41,6 +43,29 @@ class Stored:
     kind: str
     model: Any
     arrays: Mapping[str, Array]
+
+    @classmethod
+    def pack(cls, kind: str, parameters: Any, fitted: Any) -> "Stored":
+        """Describe nested dataclasses. Each array in them is replaced by the name of its member."""
+        arrays: dict[str, Array] = {}
+
+        def plain(value: Any) -> Any:
+            if isinstance(value, np.generic):
+                return value.item()
+            arrays[name := f"array-{len(arrays)}"] = value
+            return name
+
+        described = msgspec.to_builtins(fitted, enc_hook=plain)
+        return cls(kind, {"parameters": parameters, "fitted": described}, arrays)
+
+    def unpack(self, shape: type[T]) -> T:
+        """Undo ``pack``. Arrays of floats and of integers come back with 64 bits."""
+
+        def array(wanted: Any, name: str) -> Array:
+            dtype = np.float64 if wanted == Floats else np.int64
+            return self.arrays[name].astype(dtype, casting="same_kind", copy=False)
+
+        return msgspec.convert(self.model["fitted"], shape, dec_hook=array)
 
 
 def write_model(stored: Stored, path: str | os.PathLike[str]) -> None:

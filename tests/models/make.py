@@ -16,10 +16,13 @@ def main():
     flows, held = simulate_flows(3000, seed=5), simulate_flows(1000, seed=6)
     rules = whyflag.GlassBoostClassifier(normal="benign")
     models = [rules.fit(flows, flows["label"], eval_set=(held, held["label"]))]
+    models.append(whyflag.ADMNCDetector(0.1, n_components=3).fit(flows))
     if not (HERE / "rows.csv").exists():
         simulate_flows(40, seed=7).write_csv(HERE / "rows.csv")
     for model in models:
         path = HERE / f"{model.kind}-{FORMAT_VERSION}.whyflag"
+        if path.exists():
+            continue
         whyflag.save(model, path)
         results = model.explain(whyflag.read(HERE / "rows.csv")).to_frame()
         results["verdict", "score"].write_json(path.with_suffix(".json"))

@@ -7,8 +7,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from whyflag import Schema, Tree, wording
+from whyflag.table.rounding import roundest
 from whyflag.trees.conditions import Membership, Range, merge
-from whyflag.trees.readable import roundest
 from whyflag.trees.tree import Branch
 
 

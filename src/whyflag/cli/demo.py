@@ -19,6 +19,7 @@ def demo(context: typer.Context, output: options.Folder = Path("whyflag-demo")) 
         bold=True,
     )
     commands = [
+        ["anomalies", str(log), "--top", "10", "-o", str(output / "anomalies")],
         ["rules", str(log), "--label", "label", "--normal", "benign", "-o", str(output / "rules")],
     ]
     for command in commands:

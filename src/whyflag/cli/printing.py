@@ -5,12 +5,17 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 from whyflag import wording
+from whyflag.errors import listing
 from whyflag.readers.options import Note
+
+if TYPE_CHECKING:
+    from whyflag.rules import Rule
+    from whyflag.table.checks import Finding
 
 SKIPPED_LINES = 3  # the exit status
 
@@ -51,6 +56,25 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1
         grid.add_row(*(f"{c:,}" if isinstance(c, int) else wording.visible(str(c)) for c in row))
     print()
     _console().print(grid)
+
+
+def rule(shown: "Rule") -> None:
+    first, *lines = f"{shown.statement(chr(10))} {shown.evidence()}".split("\n")
+    say(first, f"{shown.number:>3}. ", " " * 9)
+    for line in lines:
+        say(line, " " * 5, " " * 9)
+
+
+def findings(found: Iterable["Finding"]) -> None:
+    if serious := [finding for finding in found if finding.serious]:
+        heading("Data checks (--keep and --ignore override; `whyflag check` shows all)")
+        for finding in serious:
+            say(finding.message, "- ")
+
+
+def wrote(paths: Iterable[object]) -> None:
+    print()
+    say(f"Wrote {listing(paths)}.")
 
 
 def as_json(summary: Any) -> None:

@@ -7,13 +7,13 @@ from typer import Option
 
 from whyflag import wording
 from whyflag.cli import options, printing
-from whyflag.errors import WhyflagError, counted, listing
+from whyflag.errors import WhyflagError, counted
 from whyflag.readers.options import ReadOptions
 
 if TYPE_CHECKING:
     from whyflag.evaluation.metrics import Quality
-    from whyflag.glassboost.rules import Rules
     from whyflag.jobs.rules import RulesRun
+    from whyflag.rules import Rules
 
 
 @options.with_table_options
@@ -84,8 +84,7 @@ def rules(
         printing.as_json(_summary(run, written))
     else:
         _print(run, top)
-        print()
-        printing.say(f"Wrote {listing(written)}.")
+        printing.wrote(written)
     printing.exit_if_skipped(run.notes)
 
 
@@ -140,10 +139,7 @@ def _print(run: "RulesRun", top: int) -> None:
             f"{run.copies:,} held-out rows are copies of training rows. On the other "
             f"{run.fresh.rows:,}, accuracy is {run.fresh}."
         )
-    if serious := [finding for finding in run.findings if finding.serious]:
-        printing.heading("Data checks (--keep and --ignore override; `whyflag check` shows all)")
-        for finding in serious:
-            printing.say(finding.message, "- ")
+    printing.findings(run.findings)
 
 
 def _print_rules(rules: "Rules", top: int) -> None:
@@ -152,10 +148,7 @@ def _print_rules(rules: "Rules", top: int) -> None:
     for flags in dict.fromkeys(rule.flags for rule in shown):
         printing.heading(titles[flags])
         for rule in (rule for rule in shown if rule.flags == flags):
-            first, *lines = f"{rule.statement(chr(10))} {rule.evidence()}".split("\n")
-            printing.say(first, f"{rule.number:>3}. ", " " * 9)
-            for line in lines:
-                printing.say(line, " " * 5, " " * 9)
+            printing.rule(rule)
     if len(rules) > top:
         printing.say(f"rules.txt has the other {len(rules) - top}.")
 

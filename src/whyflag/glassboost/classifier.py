@@ -17,12 +17,13 @@ from whyflag.estimator import TableEstimator, check_choice, check_whole
 from whyflag.evaluation.metrics import Share, Truth
 from whyflag.explanation import Explanation
 from whyflag.glassboost.booster import Booster
+from whyflag.glassboost.figures import Figures
 from whyflag.glassboost.fitting import DEEPEST, Method, Settings, fit_tree
 from whyflag.glassboost.model import Description, RuleModel
-from whyflag.glassboost.rules import Figures, Rules
 from whyflag.glassboost.training import Training
 from whyflag.glassboost.weights import ClassWeight, class_costs, row_weights
 from whyflag.modelfile import Stored
+from whyflag.rules import Rules
 from whyflag.table.frames import as_table
 from whyflag.table.hashing import hash_rows, mix
 from whyflag.table.labels import Classes, Labels, Normal

@@ -9,8 +9,9 @@ import numpy as np
 
 from whyflag.arrays import Array, Floats, Ints
 from whyflag.explanation import Explanation
-from whyflag.glassboost.rules import Figures, Rule, Rules
+from whyflag.glassboost.figures import Figures
 from whyflag.modelfile import require
+from whyflag.rules import Rule, Rules
 from whyflag.table.labels import Classes
 from whyflag.table.schema import Batch, Schema
 from whyflag.trees.shapley import distinct_routes, shapley_values

@@ -122,9 +122,7 @@ def _labelled(frame: pl.DataFrame, name: str, model: GlassBoostClassifier) -> La
 
 def _pin_roles(model: GlassBoostClassifier, found: Inspection, columns: list[str]) -> None:
     """Make the fit use the roles that were found, which a part of the rows might not show."""
-    for finding in found.findings:
-        if finding.kind == "text in numbers":
-            raise WhyflagError(finding.message)
+    found.require_numbers()
     schema, given = found.schema, model.overrides(columns)
     if schema.features:
         model.set_params(

@@ -9,7 +9,10 @@ from whyflag.estimator import TableEstimator
 from whyflag.modelfile import damaged, read_model, write_model
 
 # The public class of each kind of model. A file can choose among these and name nothing else.
-_CLASSES = {"glassboost": ("whyflag.glassboost.classifier", "GlassBoostClassifier")}
+_CLASSES = {
+    "admnc": ("whyflag.admnc.detector", "ADMNCDetector"),
+    "glassboost": ("whyflag.glassboost.classifier", "GlassBoostClassifier"),
+}
 
 
 def save(model: TableEstimator, path: str | os.PathLike[str]) -> None:
@@ -27,5 +30,5 @@ def load(path: str | os.PathLike[str]) -> Any:
     module, name = _CLASSES[stored.kind]
     try:
         return getattr(import_module(module), name).from_stored(stored)
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
         raise damaged(path, error) from None

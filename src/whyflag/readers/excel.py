@@ -20,7 +20,8 @@ def read_excel(source: Source, options: ReadOptions, log: FileLog) -> pl.DataFra
         names = book.sheet_names
         if options.sheet is not None and options.sheet not in names:
             raise log.error(f"it has no sheet {options.sheet!r}, only {listing(map(repr, names))}.")
-        sheets = map(book.get_sheet_by_name, names if options.sheet is None else [options.sheet])
+        wanted = names if options.sheet is None else [options.sheet]
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted)
         filled = [sheet for sheet in sheets if sheet.height]
     except CalamineError as error:
         raise log.error(f"this workbook is truncated or damaged ({error}).") from None

@@ -67,6 +67,12 @@ class Inspection:
     hashes: Hashes
     findings: list[Finding]
 
+    def require_numbers(self) -> None:
+        """Refuse a numeric column that has text in it."""
+        for finding in self.findings:
+            if finding.kind == "text in numbers":
+                raise WhyflagError(finding.message)
+
 
 def inspect(
     table: Table, overrides: Overrides, labelled: tuple[Labels, Classes] | None = None

@@ -2,13 +2,14 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from whyflag import wording
 from whyflag.arrays import Array, Floats
 from whyflag.errors import WhyflagError, WhyflagWarning, counted, listing
 from whyflag.modelfile import require
@@ -16,7 +17,7 @@ from whyflag.names import match_names
 from whyflag.readers.cells import time_readings
 from whyflag.readers.numbers import parse_numbers, present
 from whyflag.table.formats import Role, recognise
-from whyflag.table.frames import Table, as_table, spelled
+from whyflag.table.frames import Table, as_table, spell, spelled
 from whyflag.table.roles import Kind, Overrides, kind_of, role_of
 
 # Encoded cells are float64. A number is itself, infinities included, and a category is its index
@@ -135,11 +136,15 @@ def _value(text: str) -> float | None:
 
 @dataclass(frozen=True)
 class Batch:
-    """Encoded rows. ``values[:, places[name]]`` is a column, and is not to be written to."""
+    """Encoded rows. ``values[:, places[name]]`` is a column, and is not to be written to.
+
+    ``raw`` keeps the cells of the category columns, so that an unseen one can be named.
+    """
 
     values: Floats
     places: dict[str, int]
     columns: dict[str, Column]
+    raw: dict[str, pl.Series] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -154,7 +159,31 @@ class Batch:
         values = np.empty((len(rows), len(columns)), order="F")
         for at, name in enumerate(columns):
             values[:, at] = self[name][rows]
-        return Batch(values, {name: at for at, name in enumerate(columns)}, columns)
+        raw = {
+            n: cells.gather(rows)
+            for n, cells in self.raw.items()
+            if n in columns and (self[n][rows] < 0).any()
+        }
+        return Batch(values, {name: at for at, name in enumerate(columns)}, columns, raw)
+
+    def split(self, size: int) -> list["Batch"]:
+        """Return views of at most ``size`` rows each, and one even if there are no rows."""
+        starts = range(0, max(len(self), 1), size)
+        return [Batch(self.values[at : at + size], self.places, self.columns) for at in starts]
+
+    def stack(self, names: Sequence[str]) -> Floats:
+        """Copy columns into one array of columns x rows."""
+        return np.ascontiguousarray(self.values.T[[self.places[n] for n in names]], np.float64)
+
+    def show(self, name: str, row: int) -> str:
+        """Write a cell for a sentence."""
+        value = self.values[row, self.places[name]]
+        if value != value:
+            return "missing"
+        if self.columns[name].kind == "numeric":
+            return wording.number(value)
+        known = self.columns[name].categories
+        return wording.category(spell(self.raw[name][int(row)]) if value < 0 else known[int(value)])
 
     def unseen(self) -> dict[str, int]:
         """Count, for each column that has some, the cells whose category the fit did not see."""
@@ -249,6 +278,9 @@ class Schema:
             if not copy:
                 return Batch(table.array, places, columns)
         values = np.empty((table.height, len(columns)), order="F")
+        raw = {}
         for at, (name, column) in enumerate(columns.items()):
-            values[:, at] = column.encode(table.column(own[name]))
-        return Batch(values, {name: at for at, name in enumerate(columns)}, columns)
+            values[:, at] = column.encode(cells := table.column(own[name]))
+            if column.kind == "category":
+                raw[name] = cells
+        return Batch(values, {name: at for at, name in enumerate(columns)}, columns, raw)

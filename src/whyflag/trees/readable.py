@@ -1,33 +1,12 @@
 """Restating a split so that it reads well and still parts the same rows."""
 
-import math
-from fractions import Fraction
-
 import numpy as np
 
 from whyflag.arrays import Bools, Floats
+from whyflag.table.binning import MISSING_BIN, OTHER_BIN, Bins
+from whyflag.table.rounding import roundest
 from whyflag.table.schema import Column
 from whyflag.trees.conditions import Condition, Membership, Range
-
-
-def roundest(low: float, high: float) -> float:
-    """Return the number with the fewest digits in ``low <= x < high``, nearest the middle."""
-    if low <= 0 < high:
-        return 0.0
-    if math.isinf(low) and high == 0:
-        return -1.0
-    largest = float(np.finfo(np.float64).max)
-    low = max(low, -largest, 10 * high if math.isinf(low) else low)
-    high = min(high, largest, 10 * low if math.isinf(high) else high)
-    middle = (Fraction(low) + Fraction(high)) / 2
-    top = math.floor(math.log10(max(abs(low), abs(high))))
-    for power in range(top, top - 17, -1):
-        step = Fraction(10) ** power
-        nearest = round(middle / step)
-        for multiple in (nearest, nearest - 1, nearest + 1):
-            if abs(multiple * step) <= largest and low <= float(multiple * step) < high:
-                return float(multiple * step)
-    return low
 
 
 def restate(column: Column, cells: Floats, weights: Floats, yes: Bools) -> Condition:
@@ -49,3 +28,16 @@ def restate(column: Column, cells: Floats, weights: Floats, yes: Bools) -> Condi
         return Range(column.name, missing=bool(missing), numbers=not missing)
     upper = roundest(float(first.max()), float(second.min()))
     return Range(column.name, upper=upper, missing=heavier if missing is None else missing)
+
+
+def split_of(bins: Bins, side: Bools) -> Condition:
+    """Return the condition that holds in the marked bins. Of numbers, those are the lowest."""
+    column, missing = bins.column, bool(side[MISSING_BIN])
+    if column.kind == "category":
+        inside = not side[OTHER_BIN]
+        codes = bins.edges[side[2 : len(bins)] == inside].astype(np.intp)
+        return Membership(column.name, tuple(column.categories[c] for c in codes), inside, missing)
+    below = int(side[1 : len(bins)].sum())
+    if 0 < below <= len(bins.edges):
+        return Range(column.name, upper=float(bins.edges[below - 1]), missing=missing)
+    return Range(column.name, missing=missing, numbers=below > 0)

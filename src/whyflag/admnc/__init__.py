@@ -1,0 +1,1 @@
+"""ADMNC and EADMNC: odd rows, and the reasons for them."""

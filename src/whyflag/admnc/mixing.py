@@ -1,0 +1,162 @@
+"""Fitting the density: the recipe of each method, and the steps that they share."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from whyflag.admnc import em
+from whyflag.admnc.density import Block, Cells, Density, Fields, Part
+from whyflag.admnc.logistic import Logistic
+from whyflag.admnc.mixture import Mixture
+from whyflag.admnc.pairs import Clashes
+from whyflag.admnc.scaling import Scale, Scaling
+from whyflag.admnc.trimming import find_fringe, with_fringe
+from whyflag.arrays import Bools, Floats, Ints
+from whyflag.compute import Batches, in_threads
+from whyflag.table.schema import Batch
+
+Method = Literal["tuned", "paper"]
+
+_WIDEST_BLOCK = 96
+_NARROWEST_BLOCK = 16
+_ORDERED_TOGETHER = 1000  # columns
+_FRINGE_COMPONENTS = 8
+
+
+@dataclass(frozen=True)
+class Member:
+    """``floor`` is added to each variance, and ``pooling`` is the share of all rows by which a
+    component is pulled toward the others."""
+
+    scale: Scale
+    components: int
+    floor: float
+    pooling: float
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """At most ``passes`` of EM on ``sample`` distinct rows. ``tried`` components are evaluated for
+    a row, or all."""
+
+    members: tuple[Member, ...]
+    passes: int
+    tried: int | None
+    sample: int
+    trimmed: bool = False
+    logistic: bool = False
+
+    @classmethod
+    def of(cls, method: Method, assume_clean: bool, components: int | None) -> "Recipe":
+        recipe = PAPER if method == "paper" else CLEAN if assume_clean else GUARDED
+        members = (replace(m, components=components or m.components) for m in recipe.members)
+        return replace(recipe, members=tuple(members))
+
+
+PAPER = Recipe((Member("range", 4, 1e-6, 0.0),), 100, None, 50_000, logistic=True)
+CLEAN = Recipe((Member("spread", 48, 0.05, 2e-4), Member("median", 48, 0.005, 2e-4)), 5, 2, 24_000)
+GUARDED = Recipe(
+    (
+        Member("spread", 24, 0.2, 0.02),
+        Member("spread", 1, 0.3, 0.02),
+        Member("median", 24, 0.05, 0.02),
+    ),
+    5,
+    2,
+    16_000,
+    trimmed=True,
+)
+
+
+def fit_density(
+    fields: Fields,
+    sample: tuple[Batch, Floats],
+    partners: list[list[int]],
+    recipe: Recipe,
+    seed: int,
+    threads: int,
+) -> Density:
+    """Fit on distinct rows with their weights."""
+    batch, weights = sample
+    cells, shares = fields.cells(batch), fields.levels.shares
+    fringe = np.zeros(len(batch), bool)
+    if recipe.trimmed:
+        fringe = find_fringe(cells, weights, shares, np.random.default_rng(seed))
+    # In blocks, a table with more columns than rows still has covariances that mean something.
+    widest = int(np.clip(len(batch) // 4, _NARROWEST_BLOCK, _WIDEST_BLOCK))
+    groups = _related(cells.numbers, weights, _WIDEST_BLOCK * 4 if recipe.logistic else widest)
+    # A very wide table gets fewer components, which bounds the model's size.
+    thinning = min(1.0, 3 * _WIDEST_BLOCK / max(len(cells.numbers), 1))
+
+    def fit_part(task: tuple[int, int]) -> Part:
+        member, group = task
+        own = recipe.members[member]
+        own = replace(own, components=math.ceil(own.components * thinning))
+        scaling = Scaling.fit(own.scale, cells.numbers[groups[group]][:, ~fringe], weights[~fringe])
+        block = Block(groups[group], scaling, not recipe.logistic and group == member % len(groups))
+        points = block.points(cells)
+        gaps = (np.isnan(points.z) @ weights + 0.5) / (weights.sum() + 1)
+        levels = shares if block.categorical else shares[:0]
+        prior = em.Prior(own.floor, 0.0, levels, gaps, recipe.tried or own.components)
+        rng = np.random.default_rng([seed, member, group])
+        return Part(block, _fit_mixture((points, weights), fringe, own, recipe.passes, prior, rng))
+
+    tasks = [(m, g) for m in range(len(recipe.members)) for g in range(len(groups))]
+    parts = tuple(in_threads(fit_part, tasks, threads))
+    logistic = (
+        _fit_logistic(cells, weights, shares, threads) if recipe.logistic and len(shares) else None
+    )
+    clashes = Clashes.fit(
+        batch.stack(fields.names), fields.grid, weights, [] if recipe.logistic else partners
+    )
+    return Density(fields, parts, len(recipe.members), clashes, logistic)
+
+
+def _fit_mixture(
+    sample: em.Weighted,
+    fringe: Bools,
+    member: Member,
+    passes: int,
+    prior: em.Prior,
+    rng: np.random.Generator,
+) -> Mixture:
+    def fit(rows: Bools, count: int) -> Mixture:
+        own = sample[0].take(rows), sample[1][rows]
+        pulled = replace(prior, rows=member.pooling and max(2.0, member.pooling * own[1].sum()))
+        return em.improve(em.seed(own, count, pulled, rng), Batches([own]), pulled, passes)
+
+    core = fit(~fringe, member.components)
+    if not fringe.any():
+        return core
+    return with_fringe(
+        core, fit(fringe, min(_FRINGE_COMPONENTS, member.components)), *sample, fringe
+    )
+
+
+def _fit_logistic(
+    cells: Cells, weights: Floats, shares: Floats, threads: int
+) -> tuple[Block, Logistic]:
+    block = Block(np.arange(len(cells.numbers)), Scaling.fit("range", cells.numbers, weights), True)
+    points = block.points(cells)
+    pieces = [slice(at, at + 2048) for at in range(0, len(points), 2048)]
+    batches = Batches([(points.take(piece), weights[piece]) for piece in pieces], threads)
+    return block, Logistic.fit(batches, len(block.numbers), shares)
+
+
+def _related(numbers: Floats, weights: Floats, widest: int) -> list[Ints]:
+    """Split the columns into blocks of at most ``widest``, with correlated ones together."""
+    if len(numbers) <= widest:
+        return [np.arange(len(numbers))]
+    from scipy.cluster.hierarchy import leaves_list, linkage
+    from scipy.spatial.distance import squareform
+
+    numbers, weights = numbers[:, :2000], weights[:2000]
+    z = np.nan_to_num(Scaling.fit("median", numbers, weights).apply(numbers)).astype(np.float64)
+    z /= np.sqrt((z * z).sum(axis=1, keepdims=True)) + 1e-9
+    order = []
+    for run in np.array_split(np.arange(len(z)), -(-len(z) // _ORDERED_TOGETHER)):
+        distances = squareform(np.maximum(1 - np.abs(z[run] @ z[run].T), 0), checks=False)
+        order.append(run[leaves_list(linkage(distances, "average"))])
+    return [np.sort(block) for block in np.array_split(np.concatenate(order), -(-len(z) // widest))]

@@ -1,0 +1,59 @@
+"""Keeping the anomalies among the training rows from hiding themselves.
+
+A mixture would give a cluster of attacks a component of its own. So the rows that an isolation
+forest finds oddest, the fringe, are fitted apart and count for little.
+"""
+
+import numpy as np
+
+from whyflag.admnc.density import Cells
+from whyflag.admnc.mixture import Mixture, Points
+from whyflag.admnc.scaling import Scaling
+from whyflag.arrays import Bools, Floats
+
+FRINGE = 0.1
+_FOREST_ROWS = 4096
+_BEYOND = 3  # times the distance from the middle of the core to its edge, in log density
+_LEAST_SHARE, _LEAST_ROWS = 0.05, 10  # of the fringe, that make a cluster
+
+
+def find_fringe(cells: Cells, weights: Floats, shares: Floats, rng: np.random.Generator) -> Bools:
+    """Mark the oddest rows. The forest sees a category as its log share."""
+    from sklearn.ensemble import IsolationForest
+
+    z = Scaling.fit("spread", cells.numbers, weights).apply(cells.numbers)
+    absent = np.isnan(z)
+    columns = [np.nan_to_num(z), absent[absent.any(axis=1)], np.log(shares[cells.levels])]
+    table = np.ascontiguousarray(np.vstack(columns).T, np.float32)
+    drawn = rng.choice(len(table), _FOREST_ROWS, p=weights / weights.sum())
+    forest = IsolationForest(
+        max_samples=min(256, round(weights.sum())), random_state=int(rng.integers(2**31))
+    )
+    order = np.argsort(forest.fit(table[drawn]).score_samples(table), kind="stable")
+    fringe = np.zeros(len(table), bool)
+    fringe[order] = np.cumsum(weights[order]) <= FRINGE * weights.sum()
+    return fringe
+
+
+def with_fringe(
+    core: Mixture, outer: Mixture, points: Points, weights: Floats, fringe: Bools
+) -> Mixture:
+    """Add the fringe's large clusters, at a weight that leaves them odder than nearly all the rest.
+
+    An honest minority then still ranks below the rows that are like no others.
+    """
+    rows = weights[fringe].sum()
+    outer = outer.take(outer.weights >= max(_LEAST_SHARE, _LEAST_ROWS / rows))
+    if not len(outer.weights):
+        return core
+
+    def quantiles(mixture: Mixture, own: Bools, shares: list[float]) -> Floats:
+        logs = mixture.log_density(points.take(own))
+        return np.quantile(logs, shares, weights=weights[own], method="inverted_cdf")
+
+    (edge, middle), (peak,) = (
+        quantiles(core, ~fringe, [0.001, 0.5]),
+        quantiles(outer, fringe, [0.9]),
+    )
+    level = edge - _BEYOND * (middle - edge)
+    return core.joined(outer, float(np.exp(np.clip(level - peak, -500, np.log(FRINGE)))))

@@ -1,0 +1,174 @@
+"""``whyflag anomalies``."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Option
+
+from whyflag import wording
+from whyflag.cli import options, printing
+from whyflag.errors import counted, listing
+from whyflag.readers.options import ReadOptions
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from whyflag.admnc.surrogate import Surrogate
+    from whyflag.jobs.anomalies import AnomaliesRun
+
+
+@options.with_table_options
+def anomalies(
+    files: options.Files,
+    *,
+    baseline: Annotated[
+        list[str] | None, Option(metavar="FILE", help="Rows known to be good. Repeatable.")
+    ] = None,
+    label: options.Label = None,
+    normal: options.Normal = None,
+    output: options.Folder = Path("whyflag-out"),
+    contamination: Annotated[
+        float, Option(metavar="SHARE", help="The share of rows to flag.")
+    ] = 0.01,
+    every_row: Annotated[
+        bool, Option("--all", help="Write every row, not only the flagged.")
+    ] = False,
+    method: Annotated[Literal["tuned", "paper"], Option(help="The model.")] = "tuned",
+    components: Annotated[int | None, Option(help="Gaussians in a mixture.")] = None,
+    adt: Annotated[
+        float | None, Option(help="The share of ranks that the tree calls anomalous.")
+    ] = None,
+    ndt: Annotated[
+        float | None, Option(help="The share of ranks beyond which it calls them normal.")
+    ] = None,
+    penalty: Annotated[float | None, Option(help="The lambda of the tree's pruning.")] = None,
+    max_depth: Annotated[int, Option(help="The tree's depth before pruning.")] = 5,
+    max_bins: Annotated[int, Option(help="The tree's bins for each column.")] = 40,
+    t_filter: Annotated[
+        float, Option(help="A category with a lower estimator is improbable.")
+    ] = 0.05,
+    details: Annotated[
+        bool, Option("--details", help="Add EADMNC's own explanation of each row.")
+    ] = False,
+    seed: options.Seed = 0,
+    threads: options.Threads = None,
+    top: Annotated[int, Option(min=0, help="The most entries to print.")] = 20,
+    json: options.Json = False,
+    roles: dict[str, Any],
+    reading: ReadOptions,
+) -> None:
+    """Find the odd rows of a table, each with a reason. A label is used only to measure."""
+    options.limit_threads(threads)
+    from whyflag.admnc.detector import ADMNCDetector
+    from whyflag.jobs.anomalies import find_anomalies
+
+    model = ADMNCDetector(
+        contamination,
+        method=method,
+        n_components=components,
+        adt=adt,
+        ndt=ndt,
+        penalty=penalty,
+        max_depth=max_depth,
+        max_bins=max_bins,
+        t_filter=t_filter,
+        random_state=seed,
+        n_jobs=threads,
+        **roles,
+    )
+    run = find_anomalies(
+        files, model, baseline=baseline, label=label, normal=normal, options=reading
+    )
+    printing.tell(run.notes)
+    written = run.write(output, every_row=every_row)
+    if json:
+        printing.as_json(_summary(run, top) | {"files": written})
+    else:
+        _print(run, top, details)
+        printing.wrote(written)
+    printing.exit_if_skipped(run.notes)
+
+
+def _oddest(run: "AnomaliesRun", top: int) -> "pl.DataFrame":
+    """Return the oddest flagged rows with their ``copies``, each once."""
+    import numpy as np
+
+    from whyflag.table.hashing import hash_rows
+
+    flagged = run.order[: run.flagged]
+    _, first, copies = np.unique(
+        hash_rows(run.model.schema_.encode(run.rows[flagged])),
+        return_index=True,
+        return_counts=True,
+    )
+    chosen = np.argsort(first)[:top]
+    return run.results(flagged[first[chosen]])["row", "score", "reason"].with_columns(
+        copies=copies[chosen]
+    )
+
+
+def _summary(run: "AnomaliesRun", top: int) -> dict[str, Any]:
+    tree = run.model.surrogate_
+    return {
+        "method": run.model.method,
+        "rows": run.rows.height,
+        "baseline_rows": run.baseline_rows,
+        "flagged": run.flagged,
+        "threshold": -run.model.offset_,
+        "features": run.model.features_,
+        "top": _oddest(run, top).to_dicts(),
+        "ranking": run.ranking,
+        "tree": {
+            name: getattr(tree, name)
+            for name in ("adt", "ndt", "penalty", "before_pruning", "after_pruning", "mse", "r2")
+        },
+        "rules": [{"text": rule.statement(), **vars(rule)} for rule in tree.rules],
+        "findings": run.findings,
+        "notes": run.notes,
+    }
+
+
+def _print(run: "AnomaliesRun", top: int, details: bool) -> None:
+    model, rows = run.model, run.rows.height
+    found = f"Flagged {run.flagged:,} of {counted(rows, 'row')}, on {counted(len(model.features_), 'column')}"
+    if run.baseline_rows is None:
+        printing.say(f"{found}: the oddest {100 * model.contamination:g}%. Odd need not mean bad.")
+    else:
+        printing.say(
+            f"{found}, against a baseline of {run.baseline_rows:,}. Of as many rows like the "
+            f"baseline's, up to about {max(model.contamination, 1 / (model.n_held_out_ + 1)) * rows:,.0f} would be flagged."
+        )
+    oddest = _oddest(run, top)
+    if oddest.height:
+        printing.heading("The oddest rows")
+    for rank, (row, _, reason, copies) in enumerate(oddest.iter_rows(), 1):
+        more = f" and {copies - 1:,} more like it" * (copies > 1)
+        printing.say(f"Row {row:,}{more}: {reason}", f"{rank:>3}. ")
+        for line in str(model.details(run.rows[row - 1])[0]).splitlines() if details else ():
+            printing.say(line, "     - ")
+    _print_tree(model.surrogate_, top)
+    if ranking := run.ranking:
+        printing.heading("Against the label, which the fit did not see")
+        tops = listing(
+            f"{wording.percent(share)} in the top {n:,}"
+            for n, share in ranking.precision_at.items()
+        )
+        printing.say(
+            f"AUROC {ranking.auroc:.3f}, average precision {ranking.average_precision:.3f}. Anomalies "
+            f"are {wording.percent(ranking.anomalies / ranking.rows)} of the {ranking.rows:,} labelled rows{tops and ', and '}{tops}."
+        )
+    printing.findings(run.findings)
+
+
+def _print_tree(tree: "Surrogate", top: int) -> None:
+    anomalous = [rule for rule in tree.rules.by_importance() if rule.flags]
+    printing.heading("What the flagged rows have in common")
+    if not anomalous:
+        printing.say("No simple rule describes them.")
+        return
+    for rule in anomalous[:top]:
+        printing.rule(rule)
+    fit = "could not be measured" if tree.r2 is None else f"is {tree.r2:.2f}"
+    printing.say(
+        f"Right means that the detector flags the row. The tree's R² on held-out ranks {fit}."
+    )
