@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.measuring import markdown
 
-MODULES = "rules_quality rules_speed reading anomaly_quality anomaly_paper anomaly_speed"
+MODULES = "rules_quality rules_speed reading anomaly_quality anomaly_paper anomaly_speed trust"
 TABLES = {
     name: table
     for module in MODULES.split()

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import whyflag
-from whyflag.jobs.demo import write_demo_log
+from whyflag.jobs.demo import write_demo
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -20,7 +20,7 @@ EXAMPLES = {
 @pytest.mark.parametrize("page", EXAMPLES)
 def test_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    write_demo_log(Path("whyflag-demo"))
+    write_demo(Path("whyflag-demo"))
     exec("\n".join(EXAMPLES[page]), {})
     assert capsys.readouterr().out
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from whyflag.glassboost.sweep import sweep as sweep
     from whyflag.jobs.anomalies import find_anomalies as find_anomalies
     from whyflag.jobs.checking import check as check
+    from whyflag.jobs.explaining import explain_model as explain_model
     from whyflag.jobs.reading import read as read
     from whyflag.jobs.reading import read_with_notes as read_with_notes
     from whyflag.jobs.rules import Split as Split
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from whyflag.table.schema import Schema as Schema
     from whyflag.trees.conditions import Condition as Condition
     from whyflag.trees.tree import Tree as Tree
+    from whyflag.trust.explainer import TrustExplainer as TrustExplainer
 
 _MODULES = {
     "ADMNCDetector": "admnc.detector",
@@ -36,9 +38,11 @@ _MODULES = {
     "Schema": "table.schema",
     "Split": "jobs.rules",
     "Tree": "trees.tree",
+    "TrustExplainer": "trust.explainer",
     "WhyflagError": "errors",
     "WhyflagWarning": "errors",
     "check": "jobs.checking",
+    "explain_model": "jobs.explaining",
     "find_anomalies": "jobs.anomalies",
     "learn_rules": "jobs.rules",
     "load": "jobs.storage",

@@ -1,6 +1,8 @@
 """The errors and warnings that a user can cause."""
 
 from collections.abc import Iterable
+from importlib import import_module
+from typing import Any
 
 
 class WhyflagError(ValueError):
@@ -13,6 +15,14 @@ class WhyflagTypeError(WhyflagError, TypeError):
 
 class WhyflagWarning(UserWarning):
     """Something was skipped, merged or unseen, and the work went on."""
+
+
+def need(module: str, extra: str) -> Any:
+    """Import a module of an optional extra, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise WhyflagError(f"This needs {module}: pip install 'whyflag[{extra}]'") from None
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 from whyflag.errors import WhyflagError, WhyflagWarning, counted, listing
 from whyflag.modelfile import Stored
 from whyflag.table.frames import Table, as_table
+from whyflag.table.labels import Labels
 from whyflag.table.roles import Names, Overrides
 from whyflag.table.schema import Batch, Schema
 
@@ -78,6 +79,13 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
             raise WhyflagError(f"No column is usable: {reasons}. Name some with --keep (keep=).")
         return schema
 
+    @staticmethod
+    def _labels(y: Any, rows: int) -> Labels:
+        if getattr(y, "ndim", 1) == 2:
+            message = "A column-vector y was passed when a 1d array was expected."
+            warnings.warn(message, exceptions.DataConversionWarning, stacklevel=4)
+        return Labels.of(y, rows)
+
     def _encode(self, X: Any, names: Sequence[str], *, copy: bool = True) -> Batch:
         """Encode rows for scoring, and say so if they hold categories that the fit did not see."""
         batch = self._fitted_schema().encode(as_table(X), names, copy=copy)
@@ -86,8 +94,9 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
             warnings.warn(f"Categories that the fit did not see: {cases}.", WhyflagWarning, 3)
         return batch
 
-    def _plain_params(self) -> dict[str, Any]:
-        return {name: _plain(value) for name, value in self.get_params(deep=False).items()}
+    def _plain_params(self, *left_out: str) -> dict[str, Any]:
+        given = self.get_params(deep=False).items()
+        return {name: _plain(value) for name, value in given if name not in left_out}
 
 
 def _plain(value: Any) -> Any:

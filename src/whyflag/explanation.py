@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from whyflag.arrays import Array, Bools, Floats, Ints
-from whyflag.errors import WhyflagError
+from whyflag.errors import need
 from whyflag.table.schema import UNSEEN, Batch
 
 
@@ -19,7 +20,6 @@ class Explanation:
     ``values`` has a row for each row and a column for each of ``feature_names``. ``output`` speaks
     for the class ``classes[:, 0]`` rather than ``classes[:, 1]``: the flagged and the normal class
     if there is one, so that higher is more suspicious, and else the verdict and the runner-up.
-    ``reliable`` is false where the reason should not be trusted.
     """
 
     values: Floats
@@ -27,18 +27,27 @@ class Explanation:
     output: Floats
     feature_names: list[str]
     verdicts: Array
-    reliable: Bools
     classes: Array
     batch: Batch = field(repr=False)
-    describe: Callable[[Ints], list[str]] = field(repr=False)
 
     def __len__(self) -> int:
         return len(self.output)
 
+    @cached_property
+    def reliable(self) -> Bools:
+        """False where the reason should not be trusted."""
+        return np.ones(len(self), bool)
+
     def texts(self, rows: Iterable[int] | None = None) -> list[str]:
         """Return a sentence for every row, or for the rows at the given positions."""
+        return self._sentences(self._positions(rows))
+
+    def _positions(self, rows: Iterable[int] | None) -> Ints:
         every = np.arange(len(self))
-        return self.describe(every if rows is None else every[list(rows)])
+        return every if rows is None else every[list(rows)]
+
+    def _sentences(self, rows: Ints) -> list[str]:
+        raise NotImplementedError
 
     def to_frame(self) -> pl.DataFrame:
         """Return ``verdict``, ``score``, ``reliable``, ``reason``, ``base`` and each contribution.
@@ -58,10 +67,7 @@ class Explanation:
 
     def to_shap(self) -> Any:
         """Return a ``shap.Explanation``, for SHAP's own plots."""
-        try:
-            import shap
-        except ImportError:
-            raise WhyflagError("to_shap() needs the shap package: pip install shap") from None
+        shap = need("shap", "shap")
         data = np.full(self.values.shape, np.nan)
         shown = data.astype(object)
         for name, column in self.batch.columns.items():
@@ -77,3 +83,13 @@ class Explanation:
             display_data=shown,
             feature_names=self.feature_names,
         )
+
+
+@dataclass(frozen=True)
+class WordedExplanation(Explanation):
+    """One whose sentences come from a function of the rows' positions."""
+
+    describe: Callable[[Ints], list[str]] = field(repr=False)
+
+    def _sentences(self, rows: Ints) -> list[str]:
+        return self.describe(rows)

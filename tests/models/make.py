@@ -17,6 +17,7 @@ def main():
     rules = whyflag.GlassBoostClassifier(normal="benign")
     models = [rules.fit(flows, flows["label"], eval_set=(held, held["label"]))]
     models.append(whyflag.ADMNCDetector(0.1, n_components=3).fit(flows))
+    models.append(whyflag.TrustExplainer(rules, 12, "benign").fit(flows))
     if not (HERE / "rows.csv").exists():
         simulate_flows(40, seed=7).write_csv(HERE / "rows.csv")
     for model in models:

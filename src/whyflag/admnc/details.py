@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy.special import expit, log_softmax, logsumexp
@@ -73,9 +74,8 @@ class Details:
         """The tree's path if it leads to an anomalous leaf, and else the model's own arguments."""
         if self.cluster.flags:
             share = wording.percent(self.cluster_share)
-            return [
-                f"{conjunction(self.cluster.conditions)} places it in an anomalous cluster with {share} of all rows."
-            ]
+            path = conjunction(self.cluster.conditions)
+            return [f"{path} places it in an anomalous cluster with {share} of all rows."]
         return self.arguments()
 
     def arguments(self) -> list[str]:
@@ -95,7 +95,7 @@ class Details:
     def appendix(self) -> Iterator[str]:
         """The figures of the paper's Appendix A."""
         if numbers := self.continuous:
-            yield f"Numbers: log P(x) = {numbers.estimator:,.1f}; likeliest Gaussian {numbers.gaussian}."
+            yield f"Numbers: log P(x) = {numbers.estimator:,.1f}, Gaussian {numbers.gaussian}."
             best = np.argsort(-numbers.log_pdfs, kind="stable")[:4]
             listed = ", ".join(f"{k}: {numbers.log_pdfs[k]:,.1f}" for k in best)
             yield f"Highest log pdfs among {len(numbers.log_pdfs)} Gaussians: {listed}."
@@ -173,9 +173,7 @@ def _logistic_terms(density: Density, cells: Cells) -> Iterator[tuple[Floats, Fl
     for odds, addends, ones in zip(
         model.log_odds(points).T, model.addends(points).T, points.levels.T, strict=True
     ):
-        terms = [
-            start + odds[start:end].argmin() for start, end in zip(starts, starts[1:], strict=False)
-        ]
+        terms = [start + odds[start:end].argmin() for start, end in pairwise(starts)]
         # The addend that lowers the estimator most may be the term's own intercept.
         signed = (np.append(model.intercepts[t], addends) * (1 if t in ones else -1) for t in terms)
         yield expit(odds), expit(odds[terms]), [int(each.argmin()) - 1 for each in signed]

@@ -201,7 +201,7 @@ class Witness:
         )
 
     def _closed(self, first: int, last: int, limits: tuple[float, ...]) -> tuple[float, float]:
-        """Return round ends that take in these bins' values within the limits, and no other bin's."""
+        """Return round ends around these bins' values within the limits, and no other bin's."""
         spans = self.contexts.spans[self.at]
         low = max(spans[first : last + 1, 0].min(), limits[0])
         high = min(spans[first : last + 1, 1].max(), limits[1])

@@ -1,4 +1,4 @@
-"""The whole fit of a detector. Each step sees a bounded sample, or adds up statistics of batches."""
+"""The whole fit. Each step sees a bounded sample, or adds up statistics of batches."""
 
 from dataclasses import dataclass
 

@@ -112,7 +112,7 @@ class Mixture:
         return replace(self, **parts)
 
     def evaluate(self, points: Points, tried: int | None = None) -> tuple[Array, Floats]:
-        """Return tried x rows: the picked components (-1 for none) and their joint log densities."""
+        """Return tried x rows: the picks (-1 for none) and their joint log densities."""
         count = len(self.weights)
         tried = min(tried or self.tried, count)
         picks, logs = np.empty((tried, len(points)), np.int32), np.empty((tried, len(points)))

@@ -33,7 +33,7 @@ def gate(
     behind the best, and ``logs`` with that component's log probability apart from its Gaussian.
 
     ``z`` and ``levels`` are columns x rows. A component's diagonal log density is its ``peaks``
-    less the sum of ``(z * slopes - centres) ** 2``. ``gaps`` holds the log odds of a missing number.
+    less the sum of ``(z * slopes - centres) ** 2``. ``gaps`` has the log odds of each being NaN.
     """
     count, width = slopes.shape
     filled = np.empty((width, _GATE_ROWS), np.float32)

@@ -15,7 +15,7 @@ from whyflag.admnc.ranks import Ranks
 from whyflag.admnc.surrogate import Surrogate
 from whyflag.arrays import Floats, Ints
 from whyflag.compute import Batches
-from whyflag.explanation import Explanation
+from whyflag.explanation import Explanation, WordedExplanation
 from whyflag.modelfile import require
 from whyflag.table.schema import Batch, Schema
 
@@ -74,13 +74,12 @@ class Detector:
         own += shares * (rest / shares.sum(axis=1))[:, None]
         values = np.zeros((len(batch), len(names)))
         values[:, places] = own
-        return Explanation(
+        return WordedExplanation(
             values=values,
             base_values=np.full(len(batch), self.usual.sum()),
             output=-scores,
             feature_names=names,
             verdicts=np.where(scores < self.offset, -1, 1),
-            reliable=np.ones(len(batch), bool),
             classes=np.broadcast_to([-1, 1], (len(batch), 2)),
             batch=batch,
             describe=lambda rows: self._sentences(
@@ -141,8 +140,8 @@ class Detector:
             categories = details.categorical(density, chosen, t_filter)
         rules, shares = self.surrogate.rules, self.surrogate.shares
         return [
-            details.Details(row, rules[leaf], float(shares[leaf]), *parts)
-            for row, leaf, *parts in zip(
+            details.Details(row, rules[leaf], float(shares[leaf]), first, second)
+            for row, leaf, first, second in zip(
                 rows.tolist(), self.surrogate.tree.apply(chosen), numbers, categories, strict=True
             )
         ]

@@ -39,7 +39,7 @@ def find_partners(binned: Array, weights: Floats, sizes: Array) -> list[list[int
 
 @dataclass(frozen=True)
 class Clashes:
-    """``charges[p, a, b]`` is the charge when the columns ``pairs[p]`` are in bins ``a`` and ``b``."""
+    """``charges[p, a, b]`` is due when the columns ``pairs[p]`` are in bins ``a`` and ``b``."""
 
     pairs: Ints
     charges: Floats

@@ -23,8 +23,9 @@ class Layout(NamedTuple):
     """A mixture in float32, with components last so that loops across them vectorise.
 
     ``z @ whiten - whiten_means`` gives the whitened residuals, and ``z @ pull - pull_means`` the
-    gradients of the negative log density, both as flat columns x components, as are ``heights`` and the conditional ``variances``. ``discrete`` has a
-    row for each level, then for each number being present, and then for it being missing.
+    gradients of the negative log density, both as flat columns x components, as are ``heights``
+    and the conditional ``variances``. ``discrete`` has a row for each level, then for each number
+    being present, and then for it being missing.
     """
 
     priors: Array

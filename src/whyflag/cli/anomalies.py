@@ -130,13 +130,15 @@ def _summary(run: "AnomaliesRun", top: int) -> dict[str, Any]:
 
 def _print(run: "AnomaliesRun", top: int, details: bool) -> None:
     model, rows = run.model, run.rows.height
-    found = f"Flagged {run.flagged:,} of {counted(rows, 'row')}, on {counted(len(model.features_), 'column')}"
+    columns = counted(len(model.features_), "column")
+    found = f"Flagged {run.flagged:,} of {counted(rows, 'row')}, on {columns}"
+    expected = max(model.contamination, 1 / (model.n_held_out_ + 1)) * rows
     if run.baseline_rows is None:
         printing.say(f"{found}: the oddest {100 * model.contamination:g}%. Odd need not mean bad.")
     else:
         printing.say(
             f"{found}, against a baseline of {run.baseline_rows:,}. Of as many rows like the "
-            f"baseline's, up to about {max(model.contamination, 1 / (model.n_held_out_ + 1)) * rows:,.0f} would be flagged."
+            f"baseline's, up to about {expected:,.0f} would be flagged."
         )
     oddest = _oddest(run, top)
     if oddest.height:
@@ -154,8 +156,9 @@ def _print(run: "AnomaliesRun", top: int, details: bool) -> None:
             for n, share in ranking.precision_at.items()
         )
         printing.say(
-            f"AUROC {ranking.auroc:.3f}, average precision {ranking.average_precision:.3f}. Anomalies "
-            f"are {wording.percent(ranking.anomalies / ranking.rows)} of the {ranking.rows:,} labelled rows{tops and ', and '}{tops}."
+            f"AUROC {ranking.auroc:.3f}, average precision {ranking.average_precision:.3f}. "
+            f"Anomalies are {wording.percent(ranking.anomalies / ranking.rows)} of the "
+            f"{ranking.rows:,} labelled rows{tops and ', and '}{tops}."
         )
     printing.findings(run.findings)
 

@@ -9,11 +9,11 @@ from typing import Annotated, Any
 import typer
 
 from whyflag import wording
-from whyflag.cli import anomalies, check, demo, rules
+from whyflag.cli import anomalies, check, demo, explain, rules
 from whyflag.errors import WhyflagError
 
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
-for command in (demo.demo, check.check, rules.rules, anomalies.anomalies):
+for command in (demo.demo, check.check, rules.rules, anomalies.anomalies, explain.explain):
     app.command()(command)
 
 

@@ -10,9 +10,10 @@ from whyflag.cli import options, printing
 
 def demo(context: typer.Context, output: options.Folder = Path("whyflag-demo")) -> None:
     """Simulate a flow log with planted attacks, and run whyflag on it."""
-    from whyflag.jobs.demo import write_demo_log
+    from whyflag.jobs.demo import write_demo
 
-    log, flows = write_demo_log(output)
+    files = write_demo(output)
+    log, flows = files.log, files.flows
     printing.say(
         f"This data is simulated: {flows:,} flows of a made-up office network, with six planted "
         f"attacks. Its figures say nothing about real traffic. The log is in {log}.",
@@ -21,6 +22,16 @@ def demo(context: typer.Context, output: options.Folder = Path("whyflag-demo")) 
     commands = [
         ["anomalies", str(log), "--top", "10", "-o", str(output / "anomalies")],
         ["rules", str(log), "--label", "label", "--normal", "benign", "-o", str(output / "rules")],
+        [
+            "explain",
+            str(log),
+            "--model",
+            str(files.model),
+            "--top",
+            "3",
+            "-o",
+            str(output / "explain"),
+        ],
     ]
     for command in commands:
         print(f"\n$ whyflag {shlex.join(command)}\n", flush=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from whyflag import wording
-from whyflag.arrays import Bools, Ints
+from whyflag.arrays import Array, Bools, Ints
 from whyflag.table.labels import Classes, Labels
 
 _Z = 1.959963984540054  # of a two-sided 95% interval
@@ -104,7 +104,7 @@ class Quality:
         )
         return cls(
             truth.share(right),
-            _mcc(confusion),
+            mcc(confusion),
             tuple(map(tuple, confusion[:count, :count].tolist())),
             {str(label): share for label, share in zip(labels.values, by_label, strict=True)},
             *alarms,
@@ -115,7 +115,7 @@ class Quality:
         return self.accuracy.rows - self.accuracy.hits
 
 
-def _mcc(confusion: Ints) -> float:
+def mcc(confusion: Array) -> float:
     """Return the Matthews correlation for any number of classes, or 0 where it is undefined."""
     cells = confusion.astype(np.float64)
     total, true, given = cells.sum(), cells.sum(axis=1), cells.sum(axis=0)

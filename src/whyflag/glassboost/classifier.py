@@ -8,7 +8,6 @@ import msgspec
 import numpy as np
 import polars as pl
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import DataConversionWarning
 
 from whyflag.arrays import Array, Floats, Ints
 from whyflag.compute import thread_count
@@ -234,10 +233,7 @@ class GlassBoostClassifier(ClassifierMixin, TableEstimator):  # type: ignore[mis
         self._check_parameters()
         table = as_table(X)
         schema = self._infer_schema(table)
-        if getattr(y, "ndim", 1) == 2:
-            message = "A column-vector y was passed when a 1d array was expected."
-            warnings.warn(message, DataConversionWarning, stacklevel=3)
-        labels, weights = Labels.of(y, table.height), row_weights(sample_weight, table.height)
+        labels, weights = self._labels(y, table.height), row_weights(sample_weight, table.height)
         classes = Classes.choose(labels.values, self.normal)
         batch = schema.encode(table)
         if not weights.all():

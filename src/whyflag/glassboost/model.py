@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from whyflag.arrays import Array, Floats, Ints
-from whyflag.explanation import Explanation
+from whyflag.explanation import Explanation, WordedExplanation
 from whyflag.glassboost.figures import Figures
 from whyflag.modelfile import require
 from whyflag.rules import Rule, Rules
@@ -50,11 +50,8 @@ class RuleModel:
         about.schema.check()
         about.tree.check(about.schema)
         leaves, classes = len(about.tree.paths), len(about.classes.values)
-        require(
-            about.classes.normal is None or (about.classes.normal in (0, 1) and classes == 2),
-            "classes",
-        )
-        require(weights.shape == (leaves, classes) and classes > 1, "shape of the leaf weights")
+        about.classes.check()
+        require(weights.shape == (leaves, classes), "shape of the leaf weights")
         require(np.isfinite(weights).all() and (weights.sum(axis=1) > 0).all(), "leaf weights")
         require(
             len(about.verdicts) == leaves and set(about.verdicts) <= set(range(classes)), "verdicts"
@@ -108,13 +105,12 @@ class RuleModel:
         )
         classes = self.about.classes.array()
         sentences = np.array([str(rule) for rule in self.rules], object)
-        return Explanation(
+        return WordedExplanation(
             values=values[groups],
             base_values=(outputs @ weights / weights.sum())[groups],
             output=outputs[np.arange(len(rows)), leaves][groups],
             feature_names=names,
             verdicts=self.labels[leaves][groups],
-            reliable=np.ones(len(batch), bool),
             classes=classes[compared][groups],
             batch=batch,
             describe=lambda chosen: sentences[leaves[groups[chosen]]].tolist(),

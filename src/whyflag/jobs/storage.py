@@ -12,6 +12,7 @@ from whyflag.modelfile import damaged, read_model, write_model
 _CLASSES = {
     "admnc": ("whyflag.admnc.detector", "ADMNCDetector"),
     "glassboost": ("whyflag.glassboost.classifier", "GlassBoostClassifier"),
+    "trust": ("whyflag.trust.explainer", "TrustExplainer"),
 }
 
 

@@ -2,7 +2,7 @@
 
 import datetime
 import numbers
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -14,16 +14,22 @@ from whyflag.arrays import Array
 from whyflag.errors import WhyflagError, WhyflagTypeError, listing
 from whyflag.limits import MAX_COLUMNS
 
+_CELLS = (int, float, str, bool, type(None))
+
 
 @dataclass(frozen=True)
 class Table:
-    """``named`` is false for arrays, and ``array`` is the input itself if it holds only floats."""
+    """``named`` is false for arrays, and ``array`` is the input itself if it holds only floats.
+
+    ``record`` gives the cells of the first row as Python objects, where that is quick.
+    """
 
     names: list[str]
     height: int
     column: Callable[[str], pl.Series]
     named: bool = True
     array: Array | None = None
+    record: Callable[[], Sequence[Any]] | None = None
 
     def to_frame(self, names: Iterable[str] | None = None) -> pl.DataFrame:
         return pl.DataFrame(
@@ -41,7 +47,17 @@ def as_table(data: Any) -> Table:
         table = _from_pandas(data)
     elif hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
         frame = data if isinstance(data, pl.DataFrame) else pl.DataFrame(data)
-        table = Table(frame.columns, frame.height, frame.get_column)
+        table = Table(frame.columns, frame.height, frame.get_column, record=lambda: frame.row(0))
+    elif type(data) is dict and not any(
+        np.ndim(cell) for cell in data.values() if type(cell) not in _CELLS
+    ):
+        cells = {str(name): cell for name, cell in data.items()}
+        table = Table(
+            list(cells),
+            1,
+            lambda name: as_series([cells[name]], name),
+            record=lambda: list(cells.values()),
+        )
     elif hasattr(data, "toarray"):
         raise WhyflagTypeError("Sparse input is not supported. Make it dense with X.toarray().")
     elif isinstance(data, str) or hasattr(data, "__fspath__"):
@@ -108,11 +124,16 @@ def _is_plain(dtype: object) -> bool:
 
 
 def _from_pandas(frame: Any) -> Table:
-    labels = {str(label): label for label in frame.columns}
+    labels = {str(label): label for label in frame.columns.tolist()}
     if len(labels) < frame.shape[1]:
         repeated = listing(map(repr, frame.columns[frame.columns.duplicated()].unique()))
         raise WhyflagError(f"Column names must differ, but these are repeated: {repeated}.")
-    return Table(list(labels), len(frame), lambda name: as_series(frame[labels[name]], name))
+    return Table(
+        list(labels),
+        len(frame),
+        lambda name: as_series(frame[labels[name]], name),
+        record=lambda: frame.to_numpy(object)[0].tolist(),
+    )
 
 
 def _from_array(data: Any) -> Table:
@@ -137,6 +158,7 @@ def _from_array(data: Any) -> Table:
         lambda name: as_series(array[:, places[name]], name),
         False,
         floats,
+        lambda: array[0].tolist() if array.dtype.kind in "iufO" else [array[0]] * len(places),
     )
 
 

@@ -12,6 +12,7 @@ import polars as pl
 from whyflag.arrays import Array, Ints
 from whyflag.errors import WhyflagError, WhyflagWarning, counted, listing
 from whyflag.limits import MAX_CLASSES
+from whyflag.modelfile import require
 from whyflag.table.frames import as_series, spell
 
 Label = bool | int | float | str
@@ -158,6 +159,13 @@ class Classes:
             if names[0] == names[1]:
                 names = ["normal", "attack"]
         return cls(tuple(sorted(names)), sorted(names).index(names[0]), passed)
+
+    def check(self) -> None:
+        """Check classes that were read from a file."""
+        count = len(self.values)
+        require(
+            count > 1 and (self.normal is None or (self.normal in (0, 1) and count == 2)), "classes"
+        )
 
     @property
     def flagged(self) -> int | None:

@@ -48,6 +48,22 @@ class Column:
             raise WhyflagError(f"Column {self.name!r} holds {cells.dtype}, which is not supported.")
         return self._numbers(cells) if self.kind == "numeric" else self._codes(cells)
 
+    def encode_plain(self, cell: object) -> float | None:
+        """Encode a missing cell, a number of a numeric column or a known category's text."""
+        if cell is None:
+            return np.nan
+        if self.kind == "numeric":
+            return (
+                float(cell)
+                if type(cell) is float or (type(cell) is int and abs(cell) < 2**63)
+                else None
+            )
+        return self._code_of.get(cell) if type(cell) is str else None
+
+    @cached_property
+    def _code_of(self) -> dict[str, float]:
+        return {category: float(code) for code, category in enumerate(self.categories)}
+
     def _numbers(self, cells: pl.Series) -> Array:
         if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
             cells = self._parse(cells.cast(pl.String))
@@ -247,7 +263,8 @@ class Schema:
     def locate(self, table: Table, names: Sequence[str]) -> dict[str, str]:
         """Map the given columns to the table's own: frames by name, and arrays by position."""
         if self.named and table.named:
-            others = [n for n in table.names if n in names or n not in self.by_name]
+            wanted = set(names)
+            others = [n for n in table.names if n in wanted or n not in self.by_name]
             found = match_names(names, others)
             if absent := [name for name in names if name not in found]:
                 raise WhyflagError(
@@ -279,7 +296,16 @@ class Schema:
                 return Batch(table.array, places, columns)
         values = np.empty((table.height, len(columns)), order="F")
         raw = {}
+        # For one row, converting each column as a series would cost far more than all the rest.
+        record = (
+            dict(zip(table.names, table.record(), strict=True))
+            if table.height == 1 and table.record
+            else {}
+        )
         for at, (name, column) in enumerate(columns.items()):
+            if record and (plain := column.encode_plain(record[own[name]])) is not None:
+                values[0, at] = plain
+                continue
             values[:, at] = column.encode(cells := table.column(own[name]))
             if column.kind == "category":
                 raw[name] = cells

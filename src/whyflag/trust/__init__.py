@@ -1,0 +1,1 @@
+"""TRUST: real-time reasons for the verdicts of any classifier."""
