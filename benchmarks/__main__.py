@@ -8,7 +8,9 @@ from pathlib import Path
 
 from benchmarks.measuring import markdown
 
-MODULES = "rules_quality rules_speed reading anomaly_quality anomaly_paper anomaly_speed trust"
+MODULES = (
+    "rules_quality rules_speed reading anomaly_quality anomaly_paper anomaly_speed trust incidents"
+)
 TABLES = {
     name: table
     for module in MODULES.split()

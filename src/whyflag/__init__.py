@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from whyflag.errors import WhyflagError as WhyflagError
     from whyflag.errors import WhyflagWarning as WhyflagWarning
     from whyflag.explanation import Explanation as Explanation
+    from whyflag.flows.finder import IncidentFinder as IncidentFinder
+    from whyflag.flows.finder import incidents as incidents
     from whyflag.glassboost.classifier import GlassBoostClassifier as GlassBoostClassifier
     from whyflag.glassboost.sweep import sweep as sweep
     from whyflag.jobs.anomalies import find_anomalies as find_anomalies
@@ -34,6 +36,7 @@ _MODULES = {
     "Condition": "trees.conditions",
     "Explanation": "explanation",
     "GlassBoostClassifier": "glassboost.classifier",
+    "IncidentFinder": "flows.finder",
     "ReadOptions": "readers.options",
     "Schema": "table.schema",
     "Split": "jobs.rules",
@@ -44,6 +47,7 @@ _MODULES = {
     "check": "jobs.checking",
     "explain_model": "jobs.explaining",
     "find_anomalies": "jobs.anomalies",
+    "incidents": "flows.finder",
     "learn_rules": "jobs.rules",
     "load": "jobs.storage",
     "make_synthetic": "admnc.synthetic",

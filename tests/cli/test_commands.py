@@ -27,6 +27,9 @@ def test_demo(run):
     assert out.startswith("This data is simulated")
     assert "$ whyflag rules whyflag-demo/simulated-conn.log --label label" in out
     flows = whyflag.read("whyflag-demo/simulated-conn.log")
+    first = pl.read_csv("whyflag-demo/incidents/incidents.csv")["example_ids"].head(8)
+    found = flows.filter(pl.col("uid").is_in(first.str.split(" ").explode().implode()))
+    assert set(found["label"]) >= set(flows["label"]) - {"benign"}
     assert whyflag.load("whyflag-demo/rules/model.whyflag").score(flows, flows["label"]) > 0.97
     assert max(len(line) for line in out.splitlines() if not line.startswith("$")) <= 80
 
@@ -44,7 +47,11 @@ def test_figures_are_of_the_saved_model_on_the_test_file(run, flows, tmp_path):
     seen = set(flows[::2][model.schema_.features].rows())
     copies = sum(row in seen for row in flows[1::2][model.schema_.features].rows())
     assert summary["held_out_copies_of_training_rows"] == copies > 0
-    assert Path("whyflag-out/rules.txt").read_text("utf-8") == f"{model.rules_}\n"
+    assert (
+        Path("whyflag-out/rules.txt")
+        .read_text("utf-8")
+        .startswith(f"{model.rules_[0]} Its training flows are")
+    )
 
 
 def test_memorised_copies_cannot_flatter(run):

@@ -97,7 +97,7 @@ class ADMNCDetector(OutlierMixin, TableEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn what is usual from the rows of ``X``. ``y`` is ignored."""
-        settings, table = self._settings(), as_table(X)
+        settings, table = self.settings(), as_table(X)
         schema = self._infer_schema(table)
         if table.height < LEAST_ROWS:
             raise WhyflagError(
@@ -109,7 +109,7 @@ class ADMNCDetector(OutlierMixin, TableEstimator):  # type: ignore[misc]
         )
         # The products are small, and their rounding must not depend on the number of threads.
         with threadpool_limits(1, "blas"):
-            return self._adopt(fit_detector(batches, schema, settings))
+            return self.adopt(fit_detector(batches, schema, settings))
 
     def score_samples(self, X: Any) -> Floats:
         """Return each row's log density. Higher is more normal."""
@@ -177,16 +177,17 @@ class ADMNCDetector(OutlierMixin, TableEstimator):  # type: ignore[misc]
     @classmethod
     def from_stored(cls, stored: Stored) -> Self:
         estimator, model = cls(**stored.model["parameters"]), stored.unpack(Detector)
-        estimator._settings()
+        estimator.settings()
         model.check()
-        return estimator._adopt(model)
+        return estimator.adopt(model)
 
     @property
     def _model(self) -> Detector:
         self._fitted_schema()
         return self.model_
 
-    def _adopt(self, model: Detector) -> Self:
+    def adopt(self, model: Detector) -> Self:
+        """Take on a model that was fitted elsewhere."""
         self.model_: Detector = model
         self.schema_ = model.schema
         return self
@@ -194,7 +195,8 @@ class ADMNCDetector(OutlierMixin, TableEstimator):  # type: ignore[misc]
     def _batch(self, X: Any, *, copy: bool = False) -> Batch:
         return self._encode(X, self.features_, copy=copy)
 
-    def _settings(self) -> Settings:
+    def settings(self) -> Settings:
+        """Check the parameters, and resolve their defaults."""
         check_choice("method", self.method, get_args(Method))
         check_choice("assume_clean", self.assume_clean, (False, True))
         check_number("contamination", self.contamination, 1e-9, 0.5)

@@ -39,8 +39,9 @@ def _luck(hashes: Hashes) -> Floats:
 
 
 def held_whole(hashes: Hashes) -> Bools:
-    """Hold rows out with all of their copies."""
-    return _luck(hashes) >= 1 - HELD_OUT
+    """Hold rows out of the tree, with all of their copies. They are not those of ``Draw``, which
+    score a little worse than the rest."""
+    return _luck(hashes) < HELD_OUT
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,10 @@ class Draw:
     copies: Floats
     weights: Floats
     held: Floats
+    share: float
 
     @classmethod
-    def of(cls, rows: Batches[Hashed], size: int) -> "Draw":
+    def of(cls, rows: Batches[Hashed], size: int, share: float) -> "Draw":
         hashes = np.concatenate(rows.total(lambda part: [part.hashes]))
         first, copies = distinct(hashes, np.ones(len(hashes)))
         chosen, weights = sample(hashes[first], copies, size)
@@ -73,17 +75,17 @@ class Draw:
         first = np.unique(np.concatenate([part.hashes for part in parts]), return_index=True)[1]
         like = parts[0].batch
         batch = Batch(np.vstack([part.batch.values for part in parts]), like.places, like.columns)
-        held = np.floor(copies * HELD_OUT + _luck(wanted)) / copies
+        held = np.floor(copies * share + _luck(wanted)) / copies
         if held.min() > 0 or not held.any():
             # Even a tiny table needs rows on both sides.
             held = np.zeros(len(wanted))
             held[copies.argmax()] = 1 / copies.max()
-        return cls(batch.take(first), wanted, copies, weights, held)
+        return cls(batch.take(first), wanted, copies, weights, held, share)
 
     def held_out(self, hashes: Hashes) -> Floats:
         """Return the share of each row that is held out."""
         places = _find(self.hashes, hashes)
-        return np.where(places >= 0, self.held[places], held_whole(hashes))
+        return np.where(places >= 0, self.held[places], _luck(hashes) >= 1 - self.share)
 
     def copies_of(self, hashes: Hashes) -> Floats:
         places = _find(self.hashes, hashes)

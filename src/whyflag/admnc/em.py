@@ -26,7 +26,7 @@ class Prior:
     table toward ``levels``, as if by ``rows`` more rows. ``gaps`` is each number's missing share.
     """
 
-    floor: float
+    floor: Floats | float
     rows: float
     levels: Floats
     gaps: Floats

@@ -35,7 +35,7 @@ class Settings:
 
 def fit_detector(batches: Batches[Batch], schema: Schema, settings: Settings) -> Detector:
     hashed = batches.map(lambda batch: Hashed.of(batch, settings.seed))
-    draw = Draw.of(hashed, settings.recipe.sample)
+    draw = Draw.of(hashed, settings.recipe.sample, settings.recipe.held_out)
     sample, weights = draw.fitted()
     kinds = {name: schema.by_name[name].kind for name in schema.features}
     numbers, categories = (

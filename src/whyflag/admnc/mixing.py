@@ -8,10 +8,12 @@ import numpy as np
 
 from whyflag.admnc import em
 from whyflag.admnc.density import Block, Cells, Density, Fields, Part
+from whyflag.admnc.draw import HELD_OUT
 from whyflag.admnc.logistic import Logistic
 from whyflag.admnc.mixture import Mixture
 from whyflag.admnc.pairs import Clashes
 from whyflag.admnc.scaling import Scale, Scaling
+from whyflag.admnc.smoothing import fit_smoothed, sparse_floors
 from whyflag.admnc.trimming import find_fringe, with_fringe
 from whyflag.arrays import Bools, Floats, Ints
 from whyflag.compute import Batches, in_threads
@@ -39,7 +41,7 @@ class Member:
 @dataclass(frozen=True)
 class Recipe:
     """At most ``passes`` of EM on ``sample`` distinct rows. ``tried`` components are evaluated for
-    a row, or all."""
+    a row, or all. A ``trimmed`` fit keeps the fringe apart."""
 
     members: tuple[Member, ...]
     passes: int
@@ -47,6 +49,7 @@ class Recipe:
     sample: int
     trimmed: bool = False
     logistic: bool = False
+    held_out: float = HELD_OUT
 
     @classmethod
     def of(cls, method: Method, assume_clean: bool, components: int | None) -> "Recipe":
@@ -99,7 +102,10 @@ def fit_density(
         points = block.points(cells)
         gaps = (np.isnan(points.z) @ weights + 0.5) / (weights.sum() + 1)
         levels = shares if block.categorical else shares[:0]
-        prior = em.Prior(own.floor, 0.0, levels, gaps, recipe.tried or own.components)
+        floors = own.floor + (
+            sparse_floors(points.z[:, ~fringe], weights[~fringe]) if own.pooling else 0
+        )
+        prior = em.Prior(floors, 0.0, levels, gaps, recipe.tried or own.components)
         rng = np.random.default_rng([seed, member, group])
         return Part(block, _fit_mixture((points, weights), fringe, own, recipe.passes, prior, rng))
 
@@ -125,7 +131,9 @@ def _fit_mixture(
     def fit(rows: Bools, count: int) -> Mixture:
         own = sample[0].take(rows), sample[1][rows]
         pulled = replace(prior, rows=member.pooling and max(2.0, member.pooling * own[1].sum()))
-        return em.improve(em.seed(own, count, pulled, rng), Batches([own]), pulled, passes)
+        if not member.pooling:
+            return em.improve(em.seed(own, count, pulled, rng), Batches([own]), pulled, passes)
+        return fit_smoothed(own, count, pulled, passes, rng)
 
     core = fit(~fringe, member.components)
     if not fringe.any():

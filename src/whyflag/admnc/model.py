@@ -62,6 +62,13 @@ class Detector:
         parts = Batches(batch.split(BATCH_ROWS), threads)
         return np.concatenate(parts.map(self.density.log_density).items)
 
+    def median(self, name: str) -> float:
+        """Return the highest training value in the bin that holds a number's median."""
+        at = self.density.fields.names.index(name)
+        context = int(np.flatnonzero(self.contexts.plan[:, 0] == at)[0])
+        sums = np.cumsum(self.contexts.histograms(context)[0][0, 1:])
+        return float(self.contexts.spans[at, 1 + np.searchsorted(sums, sums[-1] / 2), 1])
+
     def explain(self, batch: Batch, threads: int = 1) -> Explanation:
         names, scores = self.schema.names, self.scores(batch, threads)
         places = [names.index(name) for name in self.density.fields.names]

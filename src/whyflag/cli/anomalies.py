@@ -1,14 +1,15 @@
 """``whyflag anomalies``."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
 from whyflag import wording
-from whyflag.cli import options, printing
-from whyflag.errors import counted, listing
-from whyflag.readers.options import ReadOptions
+from whyflag.cli import incidents, options, printing
+from whyflag.errors import WhyflagError, counted, listing
+from whyflag.readers.options import Note, ReadOptions
 
 if TYPE_CHECKING:
     import polars as pl
@@ -27,6 +28,14 @@ def anomalies(
     label: options.Label = None,
     normal: options.Normal = None,
     output: options.Folder = Path("whyflag-out"),
+    field: options.Fields = None,
+    timezone: Annotated[str, Option(metavar="ZONE", help="That of times which name none.")] = "UTC",
+    ignore_file: Annotated[
+        Path | None, Option(metavar="FILE", help="Known-good traffic to leave off the list.")
+    ] = None,
+    single_rows: Annotated[
+        bool, Option("--single-rows", help="Score a flow log as a plain table.")
+    ] = False,
     contamination: Annotated[
         float, Option(metavar="SHARE", help="The share of rows to flag.")
     ] = 0.01,
@@ -57,10 +66,14 @@ def anomalies(
     roles: dict[str, Any],
     reading: ReadOptions,
 ) -> None:
-    """Find the odd rows of a table, each with a reason. A label is used only to measure."""
+    """Find the incidents in a flow log, or the odd rows of any table, each with a reason."""
     options.limit_threads(threads)
     from whyflag.admnc.detector import ADMNCDetector
-    from whyflag.jobs.anomalies import find_anomalies
+    from whyflag.flows.fields import NEEDED, lacking
+    from whyflag.flows.finder import IncidentFinder
+    from whyflag.jobs.anomalies import Tables, judge_rows
+    from whyflag.jobs.incidents import judge_flows
+    from whyflag.table.formats import recognise
 
     model = ADMNCDetector(
         contamination,
@@ -76,17 +89,37 @@ def anomalies(
         n_jobs=threads,
         **roles,
     )
-    run = find_anomalies(
-        files, model, baseline=baseline, label=label, normal=normal, options=reading
+    tables, fields = Tables.read(files, baseline, label, reading), options.field_roles(field)
+    absent = lacking(tables.rows.columns, fields)
+    if not single_rows and (not absent or fields or ignore_file):
+        if every_row or details or any(roles.values()):
+            raise WhyflagError(
+                "--all, --details and the options on columns are for single rows, and this "
+                "is a flow log. Add --single-rows, or name fields with --field."
+            )
+        finder = IncidentFinder(
+            fields=fields, timezone=timezone, method=method, random_state=seed, n_jobs=threads
+        )
+        flows = judge_flows(tables, finder, normal, ignore_file, max(top, 100))
+        printing.finish(
+            flows,
+            output,
+            json and partial(incidents.summary, flows, top),
+            partial(incidents.show, flows, top),
+        )
+        return
+    if ignore_file or fields:
+        raise WhyflagError("--ignore-file and --field are for incidents, not for --single-rows.")
+    if 0 < len(absent) < len(NEEDED) or (absent and recognise(tables.rows.columns)):
+        text = (
+            f"This log has no field for {listing(absent)}, so single rows are scored. Name "
+            "fields with --field."
+        )
+        tables.notes.append(Note(text))
+    run = judge_rows(tables, model, normal, every_row=every_row)
+    printing.finish(
+        run, output, json and partial(_summary, run, top), partial(_print, run, top, details)
     )
-    printing.tell(run.notes)
-    written = run.write(output, every_row=every_row)
-    if json:
-        printing.as_json(_summary(run, top) | {"files": written})
-    else:
-        _print(run, top, details)
-        printing.wrote(written)
-    printing.exit_if_skipped(run.notes)
 
 
 def _oddest(run: "AnomaliesRun", top: int) -> "pl.DataFrame":

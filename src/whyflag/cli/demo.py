@@ -20,7 +20,8 @@ def demo(context: typer.Context, output: options.Folder = Path("whyflag-demo")) 
         bold=True,
     )
     commands = [
-        ["anomalies", str(log), "--top", "10", "-o", str(output / "anomalies")],
+        ["anomalies", str(log), "--top", "8", "-o", str(output / "incidents")],
+        ["anomalies", str(log), "--single-rows", "--top", "3", "-o", str(output / "rows")],
         ["rules", str(log), "--label", "label", "--normal", "benign", "-o", str(output / "rules")],
         [
             "explain",

@@ -1,5 +1,6 @@
 """``whyflag explain``."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -69,14 +70,7 @@ def explain(
         verify=verify,
         options=reading,
     )
-    printing.tell(run.notes)
-    written = run.write(output)
-    if json:
-        printing.as_json(_summary(run, top) | {"files": written})
-    else:
-        _print(run, top)
-        printing.wrote(written)
-    printing.exit_if_skipped(run.notes)
+    printing.finish(run, output, json and partial(_summary, run, top), partial(_print, run, top))
 
 
 def _highest(run: "ExplanationsRun", top: int) -> "pl.DataFrame":

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from whyflag.errors import WhyflagError
 from whyflag.readers.options import DateOrder, DecimalMark, FileFormat, ReadOptions
 
 Files = Annotated[
@@ -28,6 +29,12 @@ Folder = Annotated[
 ]
 Seed = Annotated[int, Option(min=0, help="The seed of the split and the fit.")]
 Threads = Annotated[int | None, Option(min=1, help="Threads to use. The default is all cores.")]
+Fields = Annotated[
+    list[str] | None,
+    Option(
+        "--field", metavar="ROLE=COL", help="A flow log's field, such as source=client. Repeatable."
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Print the summary as JSON.")]
 
 
@@ -82,6 +89,12 @@ def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+def field_roles(pairs: list[str] | None) -> dict[str, str] | None:
+    if wrong := [pair for pair in pairs or () if "=" not in pair]:
+        raise WhyflagError(f"--field {wrong[0]}: write a role and a column, such as source=client.")
+    return dict(pair.split("=", 1) for pair in pairs) if pairs else None
 
 
 def limit_threads(threads: int | None) -> None:

@@ -4,8 +4,9 @@ import json
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 import typer
 
@@ -58,8 +59,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1
     _console().print(grid)
 
 
-def rule(shown: "Rule") -> None:
-    first, *lines = f"{shown.statement(chr(10))} {shown.evidence()}".split("\n")
+def rule(shown: "Rule", more: object = "") -> None:
+    first, *lines = f"{shown.statement(chr(10))} {shown.evidence()} {more}".split("\n")
     say(first, f"{shown.number:>3}. ", " " * 9)
     for line in lines:
         say(line, " " * 5, " " * 9)
@@ -72,9 +73,22 @@ def findings(found: Iterable["Finding"]) -> None:
             say(finding.message, "- ")
 
 
-def wrote(paths: Iterable[object]) -> None:
-    print()
-    say(f"Wrote {listing(paths)}.")
+def finish(
+    run: Any,
+    folder: Path,
+    summary: Callable[[], dict[str, Any]] | Literal[False],
+    show: Callable[[], None],
+) -> None:
+    """Write a fitting command's files, and print its ``summary`` as JSON or else ``show`` it."""
+    tell(run.notes)
+    written = run.write(folder)
+    if summary:
+        as_json(summary() | {"files": written})
+    else:
+        show()
+        print()
+        say(f"Wrote {listing(written)}.")
+    exit_if_skipped(run.notes)
 
 
 def as_json(summary: Any) -> None:

@@ -1,5 +1,6 @@
 """``whyflag rules``."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -13,7 +14,6 @@ from whyflag.readers.options import ReadOptions
 if TYPE_CHECKING:
     from whyflag.evaluation.metrics import Quality
     from whyflag.jobs.rules import RulesRun
-    from whyflag.rules import Rules
 
 
 @options.with_table_options
@@ -38,11 +38,18 @@ def rules(
     test: Annotated[
         list[str] | None, Option(metavar="FILE", help="Measure on these rows. Repeatable.")
     ] = None,
-    split: Annotated[Literal["random", "time"], Option(help="Which rows are held out.")] = "random",
+    split: Annotated[
+        Literal["auto", "random", "time"], Option(help="Which rows are held out.")
+    ] = "auto",
     time: Annotated[
         str | None, Option(metavar="COL", help="Split by time, on this column.")
     ] = None,
     test_share: Annotated[float, Option(help="The share of rows that is held out.")] = 0.3,
+    field: options.Fields = None,
+    benign: Annotated[
+        list[str] | None,
+        Option(metavar="FILE", help="A benign log on which to count false alerts a day."),
+    ] = None,
     seed: options.Seed = 0,
     threads: options.Threads = None,
     top: Annotated[int, Option(min=0, help="The most rules and labels to print.")] = 25,
@@ -74,21 +81,21 @@ def rules(
         n_jobs=threads,
         **roles,
     )
-    held_out = Split(test, time or split == "time", test_share)
+    held_out = Split(test, time or split == "time", test_share, split == "random")
     run = learn_rules(
-        files, target, model, split=held_out, options=reading, distill=bool(predictions)
+        files,
+        target,
+        model,
+        split=held_out,
+        options=reading,
+        distill=bool(predictions),
+        fields=options.field_roles(field),
+        benign=benign,
     )
-    printing.tell(run.notes)
-    written = run.write(output)
-    if json:
-        printing.as_json(_summary(run, written))
-    else:
-        _print(run, top)
-        printing.wrote(written)
-    printing.exit_if_skipped(run.notes)
+    printing.finish(run, output, json and partial(_summary, run), partial(_print, run, top))
 
 
-def _summary(run: "RulesRun", written: list[Path]) -> dict[str, Any]:
+def _summary(run: "RulesRun") -> dict[str, Any]:
     model = run.model
     return {
         "warning": model.rules_.warning(),
@@ -102,9 +109,10 @@ def _summary(run: "RulesRun", written: list[Path]) -> dict[str, Any]:
         "accuracy_on_other_rows": run.fresh,
         "fidelity": model.fidelity_,
         "rules": [{"text": rule.statement(), **vars(rule)} for rule in model.rules_],
+        "supports": run.supports,
+        "false_alerts": run.false_alerts,
         "findings": run.findings,
         "notes": run.notes,
-        "files": written,
     }
 
 
@@ -118,7 +126,7 @@ def _print(run: "RulesRun", top: int) -> None:
         f"learned from {counted(model.training_.quality.accuracy.rows, 'row')} and measured on "
         f"{held.quality.accuracy.rows:,} held-out rows ({run.split})."
     )
-    _print_rules(model.rules_, top)
+    _print_rules(run, top)
     _print_figures([held.quality, held.booster, held.majority], top, model.fidelity_ is not None)
     print()
     printing.say(
@@ -134,6 +142,8 @@ def _print(run: "RulesRun", top: int) -> None:
             f"The false-positive budget was {wording.percent(model.max_false_positive_rate)}; "
             f"held-out rows reached {held.quality.false_positive_rate}."
         )
+    if run.false_alerts:
+        printing.say(str(run.false_alerts))
     if run.copies:
         printing.say(
             f"{run.copies:,} held-out rows are copies of training rows. On the other "
@@ -142,13 +152,14 @@ def _print(run: "RulesRun", top: int) -> None:
     printing.findings(run.findings)
 
 
-def _print_rules(rules: "Rules", top: int) -> None:
+def _print_rules(run: "RulesRun", top: int) -> None:
+    rules = run.model.rules_
     titles = {True: "Rules that flag", False: "Rules that pass", None: "Rules"}
     shown = rules.by_importance()[:top]
     for flags in dict.fromkeys(rule.flags for rule in shown):
         printing.heading(titles[flags])
         for rule in (rule for rule in shown if rule.flags == flags):
-            printing.rule(rule)
+            printing.rule(rule, run.supports[rule.number - 1] if run.supports else "")
     if len(rules) > top:
         printing.say(f"rules.txt has the other {len(rules) - top}.")
 

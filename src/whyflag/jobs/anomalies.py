@@ -72,7 +72,8 @@ class Tables:
 class AnomaliesRun:
     """A fitted detector and its ``scores`` of ``rows``, where higher is odder.
 
-    ``ranking`` is measured against the label, if one was named.
+    ``ranking`` is measured against the label, if one was named. ``every_row`` says that the passed
+    rows are written too.
     """
 
     model: ADMNCDetector
@@ -82,6 +83,7 @@ class AnomaliesRun:
     ranking: Ranking | None
     findings: list[Finding]
     notes: list[Note] = field(repr=False)
+    every_row: bool
 
     @property
     def flagged(self) -> int:
@@ -108,12 +110,12 @@ class AnomaliesRun:
         }
         return beside(pl.DataFrame(own), chosen)
 
-    def write(self, folder: str | os.PathLike[str], *, every_row: bool = False) -> list[Path]:
+    def write(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write ``model.whyflag`` and ``anomalies.csv``, in place of an earlier run's files."""
         writers = {
             "model.whyflag": lambda path: save(self.model, path),
             "anomalies.csv": csv_writer(
-                self.results(self.order[: None if every_row else self.flagged])
+                self.results(self.order[: None if self.every_row else self.flagged])
             ),
         }
         return write_outputs(folder, writers)
@@ -126,6 +128,7 @@ def find_anomalies(
     baseline: Paths | None = None,
     label: str | int | None = None,
     normal: Normal = None,
+    every_row: bool = False,
     options: ReadOptions | None = None,
 ) -> AnomaliesRun:
     """Fit a copy of ``model`` on the files, or on a ``baseline`` of good rows, and score the files.
@@ -133,10 +136,12 @@ def find_anomalies(
     ``label`` is used only to measure the ranking.
     """
     tables = Tables.read(paths, baseline, label, options or ReadOptions())
-    return judge_rows(tables, model or ADMNCDetector(), normal)
+    return judge_rows(tables, model or ADMNCDetector(), normal, every_row=every_row)
 
 
-def judge_rows(tables: Tables, model: ADMNCDetector, normal: Normal) -> AnomaliesRun:
+def judge_rows(
+    tables: Tables, model: ADMNCDetector, normal: Normal, *, every_row: bool
+) -> AnomaliesRun:
     model, truth = clone(model), tables.anomalous(normal)
     training = tables.rows if tables.baseline is None else tables.baseline
     if tables.label is not None:
@@ -156,7 +161,9 @@ def judge_rows(tables: Tables, model: ADMNCDetector, normal: Normal) -> Anomalie
         known, flagged = ~np.isnan(truth), int(np.count_nonzero(-scores < model.offset_))
         ranking = Ranking.of(truth[known] > 0, scores[known], (20, 100, flagged))
     rows = None if tables.baseline is None else training.height
-    return AnomaliesRun(model, tables.rows, scores, rows, ranking, found.findings, tables.notes)
+    return AnomaliesRun(
+        model, tables.rows, scores, rows, ranking, found.findings, tables.notes, every_row
+    )
 
 
 def _category_texts(frame: pl.DataFrame) -> tuple[str, ...]:

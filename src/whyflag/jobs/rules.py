@@ -1,6 +1,7 @@
 """The job behind ``whyflag rules``: read, check, split, fit, measure and write."""
 
 import os
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -12,6 +13,9 @@ from whyflag.arrays import Bools
 from whyflag.errors import WhyflagError, counted
 from whyflag.evaluation.metrics import Share, Truth
 from whyflag.evaluation.splits import hold_out, hold_out_latest
+from whyflag.flows.fields import NEEDED, find_fields, lacking
+from whyflag.flows.log import FlowLog
+from whyflag.flows.support import FalseAlerts, Support, conversation_hashes, false_alerts, supports
 from whyflag.glassboost.classifier import GlassBoostClassifier
 from whyflag.jobs.checking import Labelled
 from whyflag.jobs.outputs import text_writer, write_outputs
@@ -31,12 +35,14 @@ from whyflag.table.schema import Schema
 class Split:
     """Which rows are held out: other files, the latest by a column, or a share at random.
 
-    ``time`` may be ``True`` for the table's own time column.
+    ``time`` may be ``True`` for the table's own time column. A flow log is split by conversation
+    rather than at random, unless ``rows`` is set.
     """
 
     test: Paths | None = None
     time: str | bool = False
     share: float = 0.3
+    rows: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,7 @@ class RulesRun:
     """A fitted model with its held-out figures, and what is needed to judge them.
 
     ``copies`` counts the held-out rows that also occur in training, and ``fresh`` is the accuracy
-    on the others.
+    on the others. ``supports`` has an entry for each rule if the table is a flow log.
     """
 
     model: GlassBoostClassifier
@@ -53,14 +59,21 @@ class RulesRun:
     fresh: Share
     findings: list[Finding]
     notes: list[Note] = field(repr=False)
+    supports: list[Support] | None = None
+    false_alerts: FalseAlerts | None = None
 
     def write(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write ``model.whyflag`` and ``rules.txt``, in place of an earlier run's files."""
         writers = {
             "model.whyflag": lambda path: save(self.model, path),
-            "rules.txt": text_writer(f"{self.model.rules_}\n"),
+            "rules.txt": text_writer("".join(f"{line}\n" for line in self._lines())),
         }
         return write_outputs(folder, writers)
+
+    def _lines(self) -> Iterator[str]:
+        yield from filter(None, [self.model.rules_.warning()])
+        for at, rule in enumerate(self.model.rules_):
+            yield f"{rule} {self.supports[at]}" if self.supports else str(rule)
 
 
 def learn_rules(
@@ -71,10 +84,13 @@ def learn_rules(
     split: Split | None = None,
     options: ReadOptions | None = None,
     distill: bool = False,
+    fields: Mapping[str, str] | None = None,
+    benign: Paths | None = None,
 ) -> RulesRun:
     """Fit a copy of ``model`` on the files, and measure it on rows that it has not seen.
 
-    With ``distill``, the label column holds another model's verdicts.
+    With ``distill``, the label column holds another model's verdicts. ``fields`` names a flow log's
+    fields, and ``benign`` is a log on which false alerts are counted.
     """
     model = clone(model or GlassBoostClassifier())
     split, options = split or Split(), options or ReadOptions()
@@ -86,6 +102,9 @@ def learn_rules(
     notes, name = list(reading.notes), find_column(label, reading.frame.columns, "label")
     rows = _labelled(reading.frame, name, model)
     labels = Labels.of(rows.y, len(rows.y))
+    roles = None if lacking(rows.X.columns, fields) else find_fields(rows.X.columns, fields)[0]
+    if roles:
+        _use_flow_roles(model, roles, reading.frame.columns)
     found = rows.inspect(
         model.overrides(reading.frame.columns), labels, Classes.choose(labels.values, model.normal)
     )
@@ -97,7 +116,7 @@ def learn_rules(
         found.findings.extend(test.findings)
         how = "the test file"
     else:
-        held, how = _held_out(rows, labels, found, split, model.random_state or 0)
+        held, how = _held_out(rows, labels, found, split, model.random_state or 0, roles)
         training, test = (
             Labelled(rows.X.filter(side), rows.y.filter(side), []) for side in (~held, held)
         )
@@ -106,7 +125,41 @@ def learn_rules(
     model.fit(training.X, training.y, eval_set=(test.X, test.y))
     if distill:
         model.mark_distilled()
-    return RulesRun(model, how, *_overlap(model, training, test), found.findings, notes)
+    run = RulesRun(model, how, *_overlap(model, training, test), found.findings, notes)
+    if roles:
+        leaves = model.tree_.apply(model.schema_.encode(training.X, model.features_))
+        run = replace(
+            run, supports=supports(FlowLog.of(training.X, roles), leaves, len(model.rules_))
+        )
+    if benign:
+        good = read_with_notes(benign, replace(options, text=found.schema.text_columns))
+        notes += good.notes
+        normal = model.classes_[model.model_.about.classes.require_normal("--benign")]
+        run = replace(
+            run,
+            false_alerts=false_alerts(
+                FlowLog.of(good.frame, fields), model.predict(good.frame) != normal
+            ),
+        )
+    return run
+
+
+def _use_flow_roles(model: GlassBoostClassifier, roles: dict[str, str], columns: list[str]) -> None:
+    """Leave out who and when, and make the port a category, unless the user says otherwise."""
+    given = model.overrides(columns)
+    chosen = given.keep | given.numeric | given.categorical | given.ignore
+    known = recognise(columns)
+
+    def unsettled(*wanted: str) -> list[str]:
+        names = (roles[role] for role in wanted if role in roles)
+        return [
+            name for name in names if name not in chosen and not (known and known.role_of(name))
+        ]
+
+    model.set_params(
+        ignore=[*given.ignore, *unsettled(*NEEDED, "source_port", "id")],
+        categorical=[*given.categorical, *unsettled("port", "protocol")],
+    )
 
 
 def _labelled(frame: pl.DataFrame, name: str, model: GlassBoostClassifier) -> Labelled:
@@ -148,10 +201,23 @@ def _label_in(frame: pl.DataFrame, name: str) -> str:
 
 
 def _held_out(
-    rows: Labelled, labels: Labels, found: Inspection, split: Split, seed: int
+    rows: Labelled,
+    labels: Labels,
+    found: Inspection,
+    split: Split,
+    seed: int,
+    roles: dict[str, str] | None,
 ) -> tuple[Bools, str]:
-    if split.time:
-        times = rows.X[_time_column(found.schema, rows.X, split.time)]
+    if roles and not split.time and not split.rows:
+        held = hold_out(conversation_hashes(rows.X, roles), labels.codes, split.share, seed)
+        # With few conversations, a whole one on either side would leave a class untested or
+        # unlearned.
+        shares = np.bincount(labels.codes, held) / np.bincount(labels.codes)
+        if abs(held.mean() - split.share) < 0.25 and (shares > 0).all() and (shares < 0.9).all():
+            return held, f"{split.share:.0%} of the conversations, at random"
+    if split.time or (roles and not split.rows):
+        named = roles["time"] if roles and isinstance(split.time, bool) else split.time
+        times = rows.X[_time_column(found.schema, rows.X, named)]
         if times.has_nulls() or not (times.dtype.is_temporal() or times.dtype.is_numeric()):
             raise WhyflagError(
                 f"A split by time needs a time or a number in every row of {times.name!r}. "

@@ -11,6 +11,7 @@ from whyflag.modelfile import damaged, read_model, write_model
 # The public class of each kind of model. A file can choose among these and name nothing else.
 _CLASSES = {
     "admnc": ("whyflag.admnc.detector", "ADMNCDetector"),
+    "flows": ("whyflag.flows.finder", "IncidentFinder"),
     "glassboost": ("whyflag.glassboost.classifier", "GlassBoostClassifier"),
     "trust": ("whyflag.trust.explainer", "TrustExplainer"),
 }

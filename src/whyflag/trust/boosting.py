@@ -17,7 +17,7 @@ from whyflag.trust.boosting_kernels import (
 )
 from whyflag.trust.curves import Patch
 
-_ROUNDS = 700
+_ROUNDS = 900
 _BURST = 3  # rounds on one sample of rows, for one class
 _RATE = 0.8
 _SAMPLE = 12_000

@@ -27,7 +27,7 @@ from whyflag.trust.modes import Search
 from whyflag.trust.verifying import Bench
 from whyflag.trust.views import curve_of
 
-_TERMS = {"tuned": 150, "paper": 8}
+_TERMS = {"tuned": 200, "paper": 8}
 
 
 class TrustExplainer(ClassifierMixin, TableEstimator):  # type: ignore[misc]
@@ -37,7 +37,7 @@ class TrustExplainer(ClassifierMixin, TableEstimator):  # type: ignore[misc]
     ----------
     model : anything with ``predict``, or a function, that returns labels or probabilities. With
         ``None``, ``fit`` takes the verdicts that it logged.
-    n_representatives : the most terms. ``None`` means 150, or the paper's 8.
+    n_representatives : the most terms. ``None`` means 200, or the paper's 8.
     normal : the normal label, or several. All others become one flagged class.
     method : ``"tuned"``, or ``"paper"`` for the published steps.
     mode_search : the paper's ``"fast"`` or ``"full"`` search, or ``"none"`` for one mode.

@@ -9,6 +9,7 @@ from whyflag.table.grid import Grid
 
 _LARGEST = 1e6  # spreads
 _MOST_FACTORS = 128
+_RARE = 0.002  # a rarer category would get a factor of its own that says nothing about other rows
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,9 @@ class Design:
         for j, categorical in enumerate(grid.categorical):
             if categorical:
                 shares = np.bincount(binned[j], weights) / weights.sum()
-                found += [(j, at, p, np.sqrt(p)) for at, p in enumerate(shares.tolist()) if p]
+                found += [
+                    (j, at, p, np.sqrt(p)) for at, p in enumerate(shares.tolist()) if p > _RARE
+                ]
             elif (finite := np.isfinite(cells[j])).any():
                 own, weight = np.clip(cells[j][finite], -1e150, 1e150), weights[finite]
                 mean = own @ weight / weight.sum()

@@ -10,7 +10,7 @@ import numpy as np
 
 from whyflag.arrays import Bools, Floats, Ints
 
-_ALIKE = 0.3  # the share of mixes within one class
+_ALIKE = 0.5  # the share of mixes within one class
 _FEW = 0.5
 
 

@@ -1,0 +1,70 @@
+"""The job behind ``whyflag anomalies`` on a flow log."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from sklearn.base import clone
+
+from whyflag.flows.finder import IncidentFinder, Incidents, KnownGoodList
+from whyflag.jobs.anomalies import Tables
+from whyflag.jobs.outputs import write_outputs
+from whyflag.jobs.results import csv_writer
+from whyflag.jobs.storage import save
+from whyflag.readers.options import Note
+from whyflag.table.labels import Normal
+
+_JUDGED = 20
+
+
+@dataclass(frozen=True)
+class IncidentsRun:
+    """``table`` is the incidents, with each one's ``attack_share`` of flows if a label was
+    named."""
+
+    found: Incidents
+    table: pl.DataFrame = field(repr=False)
+    notes: list[Note] = field(repr=False)
+
+    @property
+    def hits(self) -> list[int] | None:
+        """The ranks of the incidents most of whose flows are attacks."""
+        if "attack_share" not in self.table.columns:
+            return None
+        return self.table.filter(pl.col("attack_share") > 0.5)["rank"].to_list()
+
+    def against_label(self) -> str | None:
+        if (hits := self.hits) is None:
+            return None
+        first = f"The first attack is incident {hits[0]}" if hits else "No incident is an attack"
+        return (
+            f"{first}; {sum(rank <= _JUDGED for rank in hits)} of the top "
+            f"{min(_JUDGED, self.table.height)} are mostly attack flows."
+        )
+
+    def write(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Write ``model.whyflag`` and ``incidents.csv``, in place of an earlier run's files."""
+        writers = {
+            "model.whyflag": lambda path: save(self.found.model, path),
+            "incidents.csv": csv_writer(self.table),
+        }
+        return write_outputs(folder, writers)
+
+
+def judge_flows(
+    tables: Tables, finder: IncidentFinder, normal: Normal, known_good: KnownGoodList, top: int
+) -> IncidentsRun:
+    finder, truth = clone(finder), tables.anomalous(normal)
+    if tables.baseline is None:
+        found = finder.fit_find(tables.rows, known_good, top)
+    else:
+        finder.set_params(assume_clean=True).fit(tables.baseline, known_good=known_good)
+        found = finder.find(tables.rows, known_good, top)
+    table = found.table
+    if truth is not None:
+        table = table.with_columns(
+            attack_share=pl.Series([np.mean(truth[rows] == 1) for rows in found.rows])
+        )
+    return IncidentsRun(found, table, tables.notes)
