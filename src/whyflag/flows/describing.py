@@ -68,19 +68,25 @@ class Describer:
         first, sizes = self._starts[story.conversations], np.diff(self._starts)[story.conversations]
         return np.repeat(first - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
 
-    def stands_out(self, story: Story) -> bool:
-        """Whether one of its amounts is far beyond all of the baseline's."""
+    def stands_out(self, story: Story) -> tuple[str | None, str, float] | None:
+        """Return the window, name and value of an amount that is far beyond the baseline's."""
         limits, members = self.limits or {}, self.views.conversation[story.conversations]
-        amounts = [
-            ("conversation", name, members[name].to_numpy().max())
-            for name in ("flows", "bytes_out")
+        amounts: list[tuple[str | None, str, float]] = [
+            (None, name, members[name].to_numpy().max()) for name in ("flows", "bytes_out")
         ]
         if window := story.alert.get("window"):
-            amounts += [(window, name, story.alert[name]) for name in _BEYOND]
-        return any(
-            value > _BEYOND[name] * max(limits[f"{part} {name}"], 1)
+            # A window's amount counts only if the story can account for most of it.
+            own = {name: members[name].sum() for name in ("flows", "bytes_out")}
+            own |= {
+                "destinations": members["target"].n_unique(),
+                "ports": members["door"].n_unique(),
+            }
+            amounts += [(window, n, story.alert[n]) for n in _BEYOND if 2 * own[n] > story.alert[n]]
+        ratios = [
+            value / _BEYOND[name] / max(limits[f"{part or 'conversation'} {name}"], 1)
             for part, name, value in amounts
-        )
+        ]
+        return amounts[np.argmax(ratios)] if max(ratios) > 1 else None
 
     def row(self, story: Story) -> dict[str, Any]:
         flows, members = (
@@ -160,13 +166,17 @@ class Describer:
         alert, amounts = story.alert, [name for name in RISING[story.view] if name in _AMOUNTS]
         name = max(amounts, key=lambda each: alert[f"why:{each}"])
         name = story.shape if story.shape in ("ports", "destinations") else name
-        value, (verb, write), window = alert[name] or 0, _AMOUNTS[name], alert.get("window")
+        view, window, value = story.view, alert.get("window"), alert[name] or 0
+        if self.limits is not None and (beyond := self.stands_out(story)):
+            window, name, value = beyond
+            view = "source" if window else "conversation"
+        verb, write = _AMOUNTS[name]
         lead = f"In one {window} the source {verb} {write(value)}" if window else ""
         if not window and len(story.conversations) > 1:
             lead = f"One of these conversations {verb} {write(value)}"
         if self.limits is not None:
-            most = self.limits[f"{window or story.view} {name}"]
-            text = f"no {story.view} in the baseline {verb} more than {write(most)}"
+            most = self.limits[f"{window or view} {name}"]
+            text = f"no {view} in the baseline {verb} more than {write(most)}"
         else:
             others, noun = self._others(story, name)
             if not len(others):

@@ -220,7 +220,7 @@ class IncidentFinder(TableEstimator):
         if baseline:
             table = table.with_columns(
                 stands_out=pl.Series(
-                    [describer.stands_out(story) for story in stories], dtype=pl.Boolean
+                    [bool(describer.stands_out(story)) for story in stories], dtype=pl.Boolean
                 )
             )
         rows = [views.flow["row"].to_numpy()[describer.places(story)] for story in stories]

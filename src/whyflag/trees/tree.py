@@ -9,7 +9,7 @@ import numpy as np
 from whyflag.arrays import Array, Ints
 from whyflag.compute import over_rows
 from whyflag.modelfile import require
-from whyflag.table.schema import Batch, Schema
+from whyflag.table.schema import Batch, Column, Schema
 from whyflag.trees.conditions import Condition, Membership, Range, merge
 from whyflag.trees.routing import NODE, route
 
@@ -56,7 +56,7 @@ class Tree:
         """Return each row's leaf."""
         leaves = np.zeros(len(batch), np.intp)
         if self.root is not None:
-            nodes, tables = self._flatten(batch)
+            nodes, tables = self._flatten(batch.columns)
             nodes["column"] = np.array([batch.places[n] for n in self.columns])[nodes["column"]]
             depth = self.depth
             over_rows(
@@ -66,7 +66,7 @@ class Tree:
             )
         return leaves
 
-    def _flatten(self, batch: Batch) -> tuple[Array, Array]:
+    def _flatten(self, columns: dict[str, Column]) -> tuple[Array, Array]:
         """Lay the tree out for ``route``: leaves first, each its own child, and the root last."""
         records = [(0, np.inf, 1, -1, (leaf, leaf)) for leaf in range(len(self.paths))]
         tables = [np.zeros(0, bool)]
@@ -79,7 +79,7 @@ class Tree:
             upper, start = np.inf, -1
             if isinstance(condition, Membership):
                 start = sum(map(len, tables)) + 1
-                tables.append(np.roll(condition.table(batch.columns[condition.column]), 1))
+                tables.append(np.roll(condition.table(columns[condition.column]), 1))
             elif condition.upper is not None or not condition.numbers:
                 upper = np.nan if condition.upper is None else condition.upper
             column = self.columns.index(condition.column)
