@@ -9,7 +9,8 @@ from pathlib import Path
 from benchmarks.measuring import markdown
 
 MODULES = (
-    "rules_quality rules_speed reading anomaly_quality anomaly_paper anomaly_speed trust incidents"
+    "rules_quality rules_speed reading anomaly_quality anomaly_paper anomaly_speed trust "
+    "incidents reports"
 )
 TABLES = {
     name: table

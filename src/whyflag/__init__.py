@@ -15,17 +15,20 @@ if TYPE_CHECKING:
     from whyflag.flows.finder import IncidentFinder as IncidentFinder
     from whyflag.flows.finder import incidents as incidents
     from whyflag.glassboost.classifier import GlassBoostClassifier as GlassBoostClassifier
+    from whyflag.glassboost.sweep import rankings as rankings
     from whyflag.glassboost.sweep import sweep as sweep
     from whyflag.jobs.anomalies import find_anomalies as find_anomalies
     from whyflag.jobs.checking import check as check
     from whyflag.jobs.explaining import explain_model as explain_model
     from whyflag.jobs.reading import read as read
     from whyflag.jobs.reading import read_with_notes as read_with_notes
+    from whyflag.jobs.reporting import report as report
     from whyflag.jobs.rules import Split as Split
     from whyflag.jobs.rules import learn_rules as learn_rules
     from whyflag.jobs.storage import load as load
     from whyflag.jobs.storage import save as save
     from whyflag.readers.options import ReadOptions as ReadOptions
+    from whyflag.reports import plots as plots
     from whyflag.table.schema import Schema as Schema
     from whyflag.trees.conditions import Condition as Condition
     from whyflag.trees.tree import Tree as Tree
@@ -51,8 +54,10 @@ _MODULES = {
     "learn_rules": "jobs.rules",
     "load": "jobs.storage",
     "make_synthetic": "admnc.synthetic",
+    "rankings": "glassboost.sweep",
     "read": "jobs.reading",
     "read_with_notes": "jobs.reading",
+    "report": "jobs.reporting",
     "save": "jobs.storage",
     "sweep": "glassboost.sweep",
 }
@@ -62,10 +67,12 @@ __all__ = list(_MODULES)
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("whyflag")
+    if name == "plots":
+        return import_module("whyflag.reports.plots")
     if name not in _MODULES:
         raise AttributeError(f"module 'whyflag' has no attribute {name!r}")
     return getattr(import_module(f"whyflag.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "__version__", "plots"]

@@ -64,6 +64,19 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         given = {name: getattr(self, name) for name in ("categorical", "numeric", "ignore", "keep")}
         return Overrides.resolve(columns, **given)
 
+    def fitted_overrides(self, columns: Sequence[str]) -> Overrides:
+        """Return the corrections that give those of the columns that the fit knew their use in
+        it."""
+        known = [column for column in self._fitted_schema().columns if column.name in columns]
+        return Overrides(
+            categorical=frozenset(
+                c.name for c in known if c.role == "feature" and c.kind == "category"
+            ),
+            numeric=frozenset(c.name for c in known if c.lenient),
+            ignore=frozenset(c.name for c in known if c.role == "ignored"),
+            keep=frozenset(c.name for c in known if c.role == "feature"),
+        )
+
     def _infer_schema(self, table: Table) -> Schema:
         """Type the columns of the training rows, and refuse a table with nothing to learn from."""
         shape = (table.height, len(table.names))

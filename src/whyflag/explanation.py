@@ -10,7 +10,10 @@ import polars as pl
 
 from whyflag.arrays import Array, Bools, Floats, Ints
 from whyflag.errors import need
+from whyflag.notebook import html_table
 from whyflag.table.schema import UNSEEN, Batch
+
+_SHOWN = 10  # rows in a notebook
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,15 @@ class Explanation:
     def texts(self, rows: Iterable[int] | None = None) -> list[str]:
         """Return a sentence for every row, or for the rows at the given positions."""
         return self._sentences(self._positions(rows))
+
+    def _repr_html_(self) -> str:
+        first = range(min(len(self), _SHOWN))
+        rows = (
+            (row, self.verdicts[row], f"{self.output[row]:.3g}", text)
+            for row, text in enumerate(self.texts(first))
+        )
+        caption = f"The first {_SHOWN} of {len(self):,} rows" if len(self) > _SHOWN else None
+        return html_table(["Row", "Verdict", "Score", "Reason"], rows, caption)
 
     def _positions(self, rows: Iterable[int] | None) -> Ints:
         every = np.arange(len(self))

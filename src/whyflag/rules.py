@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from whyflag import wording
 from whyflag.evaluation.metrics import Share
+from whyflag.notebook import html_table
 from whyflag.table.frames import spell
 from whyflag.table.labels import Label
 from whyflag.trees.conditions import Condition, conjunction
@@ -55,6 +56,13 @@ class Rules(tuple[Rule, ...]):
     def by_importance(self) -> list[Rule]:
         """Return the flagging rules first, and the rules that match most rows first among them."""
         return sorted(self, key=lambda rule: (not rule.flags, -rule.training.rows))
+
+    def _repr_html_(self) -> str:
+        rows = (
+            (r.number, conjunction(r.conditions), spell(r.verdict), r.evidence())
+            for r in self.by_importance()
+        )
+        return html_table(["Rule", "If", "Then", "Evidence"], rows, self.warning())
 
     def __str__(self) -> str:
         return "\n".join(filter(None, [self.warning(), *map(str, self)]))

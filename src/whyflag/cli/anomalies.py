@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
-from whyflag import wording
 from whyflag.cli import incidents, options, printing
 from whyflag.errors import WhyflagError, counted, listing
 from whyflag.readers.options import Note, ReadOptions
@@ -184,15 +183,7 @@ def _print(run: "AnomaliesRun", top: int, details: bool) -> None:
     _print_tree(model.surrogate_, top)
     if ranking := run.ranking:
         printing.heading("Against the label, which the fit did not see")
-        tops = listing(
-            f"{wording.percent(share)} in the top {n:,}"
-            for n, share in ranking.precision_at.items()
-        )
-        printing.say(
-            f"AUROC {ranking.auroc:.3f}, average precision {ranking.average_precision:.3f}. "
-            f"Anomalies are {wording.percent(ranking.anomalies / ranking.rows)} of the "
-            f"{ranking.rows:,} labelled rows{tops and ', and '}{tops}."
-        )
+        printing.say(str(ranking))
     printing.findings(run.findings)
 
 

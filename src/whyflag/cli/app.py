@@ -1,6 +1,7 @@
 """The ``whyflag`` program: its commands, and how errors and warnings reach the user."""
 
 import io
+import shlex
 import sys
 import warnings
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from whyflag import wording
-from whyflag.cli import anomalies, check, demo, explain, rules
+from whyflag.cli import anomalies, check, demo, explain, printing, rules, spinner
 from whyflag.errors import WhyflagError
 
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
@@ -45,10 +46,17 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    printing.COMMAND.set(
+        shlex.join(["whyflag", *(sys.argv[1:] if arguments is None else arguments)])
+    )
+    spinner.watch()
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
             app(arguments, prog_name="whyflag")
         except WhyflagError as error:
+            spinner.stop()
             print(f"error: {wording.visible(str(error))}", file=sys.stderr)
             sys.exit(2)
+        finally:
+            spinner.stop()

@@ -35,5 +35,6 @@ def demo(context: typer.Context, output: options.Folder = Path("whyflag-demo")) 
         ],
     ]
     for command in commands:
-        print(f"\n$ whyflag {shlex.join(command)}\n", flush=True)
+        printing.COMMAND.set(shlex.join(["whyflag", *command]))
+        print(f"\n$ {printing.COMMAND.get()}\n", flush=True)
         context.find_root().command.main(command, "whyflag", standalone_mode=False)

@@ -5,12 +5,14 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import typer
 
 from whyflag import wording
+from whyflag.cli import spinner
 from whyflag.errors import listing
 from whyflag.readers.options import Note
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from whyflag.rules import Rule
     from whyflag.table.checks import Finding
 
+COMMAND = ContextVar("command", default="")  # as the user typed it
 SKIPPED_LINES = 3  # the exit status
 
 
@@ -80,8 +83,8 @@ def finish(
     show: Callable[[], None],
 ) -> None:
     """Write a fitting command's files, and print its ``summary`` as JSON or else ``show`` it."""
+    written = run.write(folder, COMMAND.get())
     tell(run.notes)
-    written = run.write(folder)
     if summary:
         as_json(summary() | {"files": written})
     else:
@@ -99,6 +102,7 @@ def as_json(summary: Any) -> None:
 
 def tell(notes: Iterable[Note]) -> None:
     """Report what happened to the input."""
+    spinner.stop()
     for note in notes:
         kind = "warning" if note.serious else "note"
         print(f"{kind}: {wording.visible(note.text)}", file=sys.stderr)

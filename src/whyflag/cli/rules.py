@@ -137,18 +137,8 @@ def _print(run: "RulesRun", top: int) -> None:
         printing.say(
             f"Fidelity: the rules agree with the other model on {model.fidelity_} of rows."
         )
-    if model.max_false_positive_rate is not None:
-        printing.say(
-            f"The false-positive budget was {wording.percent(model.max_false_positive_rate)}; "
-            f"held-out rows reached {held.quality.false_positive_rate}."
-        )
-    if run.false_alerts:
-        printing.say(str(run.false_alerts))
-    if run.copies:
-        printing.say(
-            f"{run.copies:,} held-out rows are copies of training rows. On the other "
-            f"{run.fresh.rows:,}, accuracy is {run.fresh}."
-        )
+    for remark in run.remarks():
+        printing.say(remark)
     printing.findings(run.findings)
 
 

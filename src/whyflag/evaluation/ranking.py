@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from whyflag import wording
 from whyflag.arrays import Bools, Floats
 
 
@@ -35,4 +36,15 @@ class Ranking:
                 for top in sorted(set(tops))
                 if 0 < top <= len(scores)
             },
+        )
+
+    def __str__(self) -> str:
+        tops = "".join(
+            f", {wording.percent(share)} of the top {n:,}" for n, share in self.precision_at.items()
+        )
+        return (
+            f"AUROC {self.auroc:.3f}, average precision {self.average_precision:.3f}. "
+            "Anomalies are "
+            f"{wording.percent(self.anomalies / self.rows)} of the {self.rows:,} labelled "
+            f"rows{tops}."
         )

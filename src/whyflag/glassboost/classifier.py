@@ -24,7 +24,7 @@ from whyflag.glassboost.weights import ClassWeight, class_costs, row_weights
 from whyflag.modelfile import Stored
 from whyflag.rules import Rules
 from whyflag.table.frames import as_table
-from whyflag.table.hashing import hash_rows, mix
+from whyflag.table.hashing import hash_rows, mix, sketch
 from whyflag.table.labels import Classes, Labels, Normal
 from whyflag.table.roles import Names
 from whyflag.table.sampling import distinct
@@ -127,6 +127,7 @@ class GlassBoostClassifier(ClassifierMixin, TableEstimator):  # type: ignore[mis
             _importances(schema, booster),
             Figures.of(truth, tree.apply(training.batch, problem.settings.threads), verdicts),
             held_out,
+            sketch=tuple(sketch(hash_rows(training.batch)).tolist()),
         )
         self._adopt(RuleModel(about, settled.weights * problem.settings.costs))
         if warning := self.rules_.warning():

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -23,7 +23,8 @@ class Description:
     """All of a model that is not an array.
 
     ``importances`` maps a column to its gain, weight and cover. ``verdicts`` has each leaf's class.
-    A ``distilled`` model learned another model's verdicts, so its accuracy is fidelity.
+    A ``distilled`` model learned another model's verdicts, so its accuracy is fidelity. ``sketch``
+    has a few hashes of the training rows.
     """
 
     schema: Schema
@@ -34,6 +35,7 @@ class Description:
     training: Figures
     held_out: Figures | None = None
     distilled: bool = False
+    sketch: tuple[Annotated[int, msgspec.Meta(ge=0)], ...] = ()
 
 
 @dataclass(frozen=True)

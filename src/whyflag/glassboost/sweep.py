@@ -37,15 +37,17 @@ def sweep(
 
     As in the paper, ``rows`` are drawn at random and split 80/20, so copies of a row can fall on
     both sides. Unlike it, the booster never sees the 20%. ``columns`` takes ``categorical``,
-    ``numeric``, ``ignore`` and ``keep``.
+    ``numeric``, ``ignore`` and ``keep``. Precision and recall need a normal class.
     """
     estimator = GlassBoostClassifier(normal=normal, method="paper", **columns)
     problem = estimator.prepare(X, y)
-    flagged = 1 - problem.truth.classes.require_normal("The sweep")
+    flagged, classes = problem.truth.classes.flagged, problem.training.classes
     batch, codes = problem.training.batch, problem.truth.codes
 
     def training_of(chosen: Any) -> Training:
-        return Training.of(batch.take(chosen), codes[chosen], np.ones(len(chosen)), 2, random_state)
+        return Training.of(
+            batch.take(chosen), codes[chosen], np.ones(len(chosen)), classes, random_state
+        )
 
     order = np.random.default_rng(random_state).permutation(len(batch))
     held = max(1, round(_TEST_SHARE * min(rows, len(order))))
@@ -65,11 +67,32 @@ def sweep(
             settings = replace(problem.settings, depth=depth, columns=count)
             grown = grower(training, booster, settings, ranked(scores))(settings.costs)
             settled = settle(grown, training, by_cost(settings.costs))
-            alarms = settled.verdicts[settled.tree.apply(test)] == flagged
+            verdicts = settled.verdicts[settled.tree.apply(test)]
+            alarms = verdicts == flagged
             hits = np.count_nonzero(alarms & attacks)
             shares = (hits / total if total else None for total in (alarms.sum(), attacks.sum()))
-            results.append((name, depth, count, *shares, float(np.mean(alarms == attacks))))
+            results.append(
+                (name, depth, count, *shares, float(np.mean(verdicts == codes[order[:held]])))
+            )
     names = {"ranking": str, "depth": int, "n_features": int}
     return pl.DataFrame(
         results, names | dict.fromkeys(("precision", "recall", "accuracy"), float), orient="row"
     )
+
+
+def rankings(
+    X: Any, y: Any, *, normal: Normal = None, random_state: int = 0, **columns: Any
+) -> pl.DataFrame:
+    """Return each ``column``'s gain, weight, cover and mean absolute ``shap`` in the paper's
+    booster."""
+    estimator = GlassBoostClassifier(
+        normal=normal, method="paper", random_state=random_state, **columns
+    )
+    problem = estimator.prepare(X, y)
+    training, booster = boost(problem.training, problem.settings)
+    scores = {name: booster.importance(name) for name in RANKINGS[:-1]}
+    scores["shap"] = booster.shap_importance(training.batch, training.rows[:_SHAP_ROWS])
+    table = pl.DataFrame(
+        {"column": booster.columns} | {name: list(own.values()) for name, own in scores.items()}
+    )
+    return table.sort("gain", descending=True, maintain_order=True)

@@ -13,11 +13,12 @@ from whyflag.arrays import Array, Floats, Ints
 from whyflag.errors import WhyflagError, counted, listing
 from whyflag.evaluation.ranking import Ranking
 from whyflag.jobs.checking import Labelled
-from whyflag.jobs.outputs import write_outputs
+from whyflag.jobs.outputs import text_writer, write_outputs
 from whyflag.jobs.reading import read_with_notes
 from whyflag.jobs.results import beside, csv_writer
 from whyflag.jobs.storage import save
 from whyflag.names import find_column, match_names
+from whyflag.progress import stage
 from whyflag.readers.options import Note, ReadOptions
 from whyflag.readers.sources import Paths
 from whyflag.table.checks import Finding, inspect
@@ -110,10 +111,26 @@ class AnomaliesRun:
         }
         return beside(pl.DataFrame(own), chosen)
 
-    def write(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Write ``model.whyflag`` and ``anomalies.csv``, in place of an earlier run's files."""
+    def write(self, folder: str | os.PathLike[str], command: str = "") -> list[Path]:
+        """Write ``model.whyflag``, ``report.html`` and ``anomalies.csv``, in place of an earlier
+        run's files.
+
+        ``command`` is what makes them again.
+        """
+        from whyflag.reports.of_anomalies import anomalies_report
+        from whyflag.reports.page import Provenance
+
+        stage("Writing")
+        page = anomalies_report(
+            self.model,
+            self.rows,
+            Provenance(self.findings, self.notes, command),
+            self.scores,
+            str(self.ranking or ""),
+        )
         writers = {
             "model.whyflag": lambda path: save(self.model, path),
+            "report.html": text_writer(page),
             "anomalies.csv": csv_writer(
                 self.results(self.order[: None if self.every_row else self.flagged])
             ),
@@ -155,6 +172,7 @@ def judge_rows(
     if tables.baseline is not None:
         model.set_params(assume_clean=True)
         _compare_columns(found.schema, tables.rows.drop(*ignored, tables.label or [], strict=False))
+    stage("Fitting and scoring")
     scores = -model.fit(training).score_samples(tables.rows)
     ranking = None
     if truth is not None:

@@ -11,11 +11,12 @@ from sklearn.base import clone
 from whyflag.errors import WhyflagError
 from whyflag.jobs.checking import Labelled
 from whyflag.jobs.foreign import load_foreign
-from whyflag.jobs.outputs import write_outputs
+from whyflag.jobs.outputs import text_writer, write_outputs
 from whyflag.jobs.reading import read_with_notes
 from whyflag.jobs.results import beside, csv_writer
 from whyflag.jobs.storage import save
 from whyflag.names import find_column
+from whyflag.progress import stage
 from whyflag.readers.options import Note, ReadOptions
 from whyflag.readers.sources import Paths
 from whyflag.table.checks import Finding, inspect
@@ -23,6 +24,7 @@ from whyflag.table.frames import as_table
 from whyflag.table.labels import Classes, Labels
 from whyflag.table.schema import Schema
 from whyflag.trust.explainer import TrustExplainer
+from whyflag.trust.explanation import TrustExplanation
 
 
 @dataclass(frozen=True)
@@ -31,14 +33,30 @@ class ExplanationsRun:
     its explanation, and its own columns."""
 
     explainer: TrustExplainer
+    why: TrustExplanation = field(repr=False)
     results: pl.DataFrame = field(repr=False)
     findings: list[Finding]
     notes: list[Note] = field(repr=False)
 
-    def write(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Write ``model.whyflag`` and ``explanations.csv``, in place of an earlier run's files."""
+    def write(self, folder: str | os.PathLike[str], command: str = "") -> list[Path]:
+        """Write ``model.whyflag``, ``report.html`` and ``explanations.csv``, in place of an earlier
+        run's files.
+
+        ``command`` is what makes them again.
+        """
+        from whyflag.reports.of_explanations import explanations_report
+        from whyflag.reports.page import Provenance
+
+        stage("Writing")
+        page = explanations_report(
+            self.explainer,
+            self.why,
+            Provenance(self.findings, self.notes, command),
+            self.results["row"].to_numpy(),
+        )
         writers = {
             "model.whyflag": lambda path: save(self.explainer, path),
+            "report.html": text_writer(page),
             "explanations.csv": csv_writer(self.results),
         }
         return write_outputs(folder, writers)
@@ -104,6 +122,7 @@ def explain_model(
             keep=found.schema.features,
             ignore=[n for n in X.columns if n not in found.schema.features],
         )
+    stage("Fitting and explaining")
     why = explainer.fit(X, verdicts).explain(X, verdicts)
     own = why.to_frame().drop(
         f"why:{name}" for name in X.columns if name not in explainer.features_
@@ -115,7 +134,7 @@ def explain_model(
         )
     first = pl.DataFrame({"row": rows + 1, "model_verdict": why.model_verdicts})
     return ExplanationsRun(
-        explainer, beside(first.hstack(own), frame[rows]), findings, list(reading.notes)
+        explainer, why, beside(first.hstack(own), frame[rows]), findings, list(reading.notes)
     )
 
 

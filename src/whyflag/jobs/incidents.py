@@ -10,9 +10,10 @@ from sklearn.base import clone
 
 from whyflag.flows.finder import IncidentFinder, Incidents, KnownGoodList
 from whyflag.jobs.anomalies import Tables
-from whyflag.jobs.outputs import write_outputs
+from whyflag.jobs.outputs import text_writer, write_outputs
 from whyflag.jobs.results import csv_writer
 from whyflag.jobs.storage import save
+from whyflag.progress import stage
 from whyflag.readers.options import Note
 from whyflag.table.labels import Normal
 
@@ -44,10 +45,22 @@ class IncidentsRun:
             f"{min(_JUDGED, self.table.height)} are mostly attack flows."
         )
 
-    def write(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Write ``model.whyflag`` and ``incidents.csv``, in place of an earlier run's files."""
+    def write(self, folder: str | os.PathLike[str], command: str = "") -> list[Path]:
+        """Write ``model.whyflag``, ``report.html`` and ``incidents.csv``, in place of an earlier
+        run's files.
+
+        ``command`` is what makes them again.
+        """
+        from whyflag.reports.of_anomalies import incidents_report
+        from whyflag.reports.page import Provenance
+
+        stage("Writing")
+        page = incidents_report(
+            self.found, Provenance((), self.notes, command), self.against_label()
+        )
         writers = {
             "model.whyflag": lambda path: save(self.found.model, path),
+            "report.html": text_writer(page),
             "incidents.csv": csv_writer(self.table),
         }
         return write_outputs(folder, writers)
@@ -57,6 +70,7 @@ def judge_flows(
     tables: Tables, finder: IncidentFinder, normal: Normal, known_good: KnownGoodList, top: int
 ) -> IncidentsRun:
     finder, truth = clone(finder), tables.anomalous(normal)
+    stage("Finding incidents")
     if tables.baseline is None:
         found = finder.fit_find(tables.rows, known_good, top)
     else:

@@ -38,6 +38,17 @@ def write_outputs(folder: str | os.PathLike[str], writers: Mapping[str, Writer])
     return [folder / name for name in writers if name != MANIFEST]
 
 
+def write_file(path: str | os.PathLike[str], write: Writer) -> Path:
+    """Write one file aside and then move it, so that the path never holds half of it."""
+    target = Path(path)
+    try:
+        with tempfile.TemporaryDirectory(prefix=".whyflag-", dir=target.parent) as aside:
+            write(Path(aside, "file"))
+            return Path(aside, "file").replace(target)
+    except OSError as error:
+        raise WhyflagError(f"{target}: it cannot be written ({error.strerror}).") from None
+
+
 def _swap(folder: Path, aside: Path, earlier: set[str], names: list[str]) -> None:
     """Move the old files out and the new ones in, and undo it all if a move fails."""
     moves = [(folder / n, aside / f"old-{n}") for n in earlier if (folder / n).is_file()]

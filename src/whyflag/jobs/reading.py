@@ -9,6 +9,7 @@ import polars as pl
 
 from whyflag.errors import WhyflagWarning, counted, listing
 from whyflag.names import find_column
+from whyflag.progress import stage
 from whyflag.readers.cells import text_columns, time_readings
 from whyflag.readers.files import Part, align_names, join_parts, keep_clashes_as_text, read_source
 from whyflag.readers.options import DateOrder, DecimalMark, FileFormat, Note, ReadOptions
@@ -70,6 +71,7 @@ def read_with_notes(
 ) -> Reading:
     """Read as ``read`` does, and return the notes instead of warning."""
     options = options or ReadOptions()
+    stage("Reading")
     passed_over: list[str] = []
     sources = list(open_sources(paths, passed_over))
 

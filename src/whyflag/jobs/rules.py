@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from sklearn.base import clone
 
+from whyflag import wording
 from whyflag.arrays import Bools
 from whyflag.errors import WhyflagError, counted
 from whyflag.evaluation.metrics import Share, Truth
@@ -22,6 +23,7 @@ from whyflag.jobs.outputs import text_writer, write_outputs
 from whyflag.jobs.reading import read_with_notes
 from whyflag.jobs.storage import save
 from whyflag.names import find_column, match_names
+from whyflag.progress import stage
 from whyflag.readers.options import Note, ReadOptions
 from whyflag.readers.sources import Paths
 from whyflag.table.checks import Finding, Inspection
@@ -59,16 +61,51 @@ class RulesRun:
     fresh: Share
     findings: list[Finding]
     notes: list[Note] = field(repr=False)
+    test: Labelled = field(repr=False)
     supports: list[Support] | None = None
     false_alerts: FalseAlerts | None = None
 
-    def write(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Write ``model.whyflag`` and ``rules.txt``, in place of an earlier run's files."""
+    def write(self, folder: str | os.PathLike[str], command: str = "") -> list[Path]:
+        """Write ``model.whyflag``, ``report.html`` and ``rules.txt``, in place of an earlier run's
+        files.
+
+        ``command`` is what makes them again.
+        """
+        from whyflag.reports.of_rules import rules_report
+        from whyflag.reports.page import Provenance
+
+        stage("Writing")
+        page = rules_report(
+            self.model,
+            self.test.X,
+            self.test.y,
+            Provenance(self.findings, self.notes, command),
+            self.split,
+            tuple(self.remarks()),
+            self.supports,
+        )
         writers = {
             "model.whyflag": lambda path: save(self.model, path),
+            "report.html": text_writer(page),
             "rules.txt": text_writer("".join(f"{line}\n" for line in self._lines())),
         }
         return write_outputs(folder, writers)
+
+    def remarks(self) -> Iterator[str]:
+        """Say what else was measured."""
+        model = self.model
+        if model.max_false_positive_rate is not None and model.held_out_:
+            yield (
+                f"The false-positive budget was {wording.percent(model.max_false_positive_rate)}; "
+                f"held-out rows reached {model.held_out_.quality.false_positive_rate}."
+            )
+        if self.false_alerts:
+            yield str(self.false_alerts)
+        if self.copies:
+            yield (
+                f"{self.copies:,} held-out rows are copies of training rows. On the other "
+                f"{self.fresh.rows:,}, accuracy is {self.fresh}."
+            )
 
     def _lines(self) -> Iterator[str]:
         yield from filter(None, [self.model.rules_.warning()])
@@ -122,10 +159,11 @@ def learn_rules(
         )
     if training.y.n_unique() < 2:
         raise WhyflagError(f"Holding out {how} leaves only one class to learn from.")
+    stage("Fitting")
     model.fit(training.X, training.y, eval_set=(test.X, test.y))
     if distill:
         model.mark_distilled()
-    run = RulesRun(model, how, *_overlap(model, training, test), found.findings, notes)
+    run = RulesRun(model, how, *_overlap(model, training, test), found.findings, notes, test)
     if roles:
         leaves = model.tree_.apply(model.schema_.encode(training.X, model.features_))
         run = replace(

@@ -1,11 +1,15 @@
 """Hashes of rows and columns. They depend on values alone, never on order or on a batch."""
 
+from collections.abc import Sequence
+
 import numpy as np
+import polars as pl
 
 from whyflag.arrays import Array, Hashes, Ints
 from whyflag.compute import kernel
 from whyflag.table.schema import Batch
 
+_SKETCH = 512
 _NAN = np.uint64(0x7FF8000000000000)
 
 
@@ -31,6 +35,18 @@ def hash_columns(columns: list[Array], rows: int) -> Hashes:
 def uniform(hashes: Hashes) -> Array:
     """Turn hashes into numbers that are uniform in (0, 1)."""
     return ((hashes >> np.uint64(12)) + 0.5) / 2.0**52
+
+
+def sketch(hashes: Hashes) -> Hashes:
+    """Return the lowest few distinct hashes, by which their rows can be recognised."""
+    return pl.Series(hashes).unique().bottom_k(_SKETCH).sort().to_numpy()
+
+
+def overlap(sketched: Sequence[int], hashes: Hashes) -> float | None:
+    """Estimate the share of distinct rows that are among the sketched ones, if that can be told."""
+    known = np.array(sketched, np.uint64)
+    low = np.unique(hashes if len(known) < _SKETCH else hashes[hashes <= known[-1]])
+    return float(np.isin(low, known).mean()) if len(low) >= min(5, len(hashes)) else None
 
 
 def redundant_columns(batch: Batch) -> dict[str, str | None]:

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from whyflag.arrays import Array, Ints
 from whyflag.compute import over_rows
 from whyflag.modelfile import require
+from whyflag.notebook import html_table
 from whyflag.table.schema import Batch, Column, Schema
 from whyflag.trees.conditions import Condition, Membership, Range, merge
 from whyflag.trees.routing import NODE, route
@@ -26,6 +28,16 @@ class Branch:
     condition: Condition
     yes: "Branch | None" = None
     no: "Branch | None" = None
+
+
+class Node(NamedTuple):
+    """A node with the condition that leads to it. Its leaves run from ``first`` to before
+    ``last``."""
+
+    depth: int
+    condition: Condition | None
+    first: int
+    last: int
 
 
 @dataclass(frozen=True)
@@ -51,6 +63,25 @@ class Tree:
     @property
     def depth(self) -> int:
         return max(map(len, self.paths))
+
+    def nodes(self) -> list[Node]:
+        """Return every node, each before its children."""
+        return _nodes(self.root, Node(0, None, 0, 1))
+
+    def __str__(self) -> str:
+        return "\n".join(" ".join(line).rstrip() for line in self._outline())
+
+    def _repr_html_(self) -> str:
+        return html_table(["Condition", "Leaf"], self._outline())
+
+    def _outline(self) -> list[tuple[str, str]]:
+        return [
+            (
+                "|   " * n.depth + str(n.condition or "all rows"),
+                f"→ rule {n.last}" * (n.last - n.first == 1),
+            )
+            for n in self.nodes()
+        ]
 
     def apply(self, batch: Batch, threads: int = 1) -> Ints:
         """Return each row's leaf."""
@@ -97,6 +128,16 @@ class Tree:
             require(column and (column.kind == "numeric") == isinstance(split, Range), "column")
             if isinstance(split, Range):
                 require(split.lower is None and (split.numbers or split.upper is None), "bound")
+
+
+def _nodes(branch: Branch | None, node: Node) -> list[Node]:
+    if branch is None:
+        return [node]
+    yes = _nodes(branch.yes, Node(node.depth + 1, branch.condition, node.first, node.first + 1))
+    no = _nodes(
+        branch.no, Node(node.depth + 1, branch.condition.negated(), yes[0].last, yes[0].last + 1)
+    )
+    return [node._replace(last=no[0].last), *yes, *no]
 
 
 def _paths(branch: Branch | None, path: tuple[Condition, ...]) -> Iterator[tuple[Condition, ...]]:

@@ -23,16 +23,18 @@ _RATE = 0.8
 _SAMPLE = 12_000
 _NEW_TERM = 0.6  # of its gain counts, for a split that needs a term of its own
 _LEAST_GAIN = 0.05
+_PATIENCE = 200  # patches
 
 
 @dataclass(frozen=True)
 class Lesson:
     """Columns x rows of bins, classes x rows of the model's probabilities, and the rows'
-    weights."""
+    weights. If it is ``watching``, the rows of no weight tell when to stop."""
 
     binned: Array
     targets: Floats
     weights: Floats
+    watching: bool = False
 
 
 class _Terms:
@@ -77,6 +79,7 @@ def boost(
         side = np.empty(sizes.max(), bool)
         return *best_split(sums, sizes, categorical, terms.merits(root), side), side
 
+    watched, best = np.flatnonzero(weights == 0), (np.inf, 0)
     for _ in range(int(_ROUNDS * np.sqrt(count - 1)) // _BURST):
         code = max(promise, key=promise.__getitem__)
         if promise[code] < _LEAST_GAIN:
@@ -113,7 +116,13 @@ def boost(
                 gain += more
             promise[code] += gain / _BURST
         margins[code] = own + rest
-    return intercepts, patches
+        if lesson.watching:
+            own = margins[:, watched] - margins[:, watched].max(axis=0)
+            loss = np.log(np.exp(own).sum(axis=0)).sum() - np.vdot(own, targets[:, watched])
+            best = min(best, (loss, len(patches)))
+            if len(patches) > 2 * best[1] + _PATIENCE:
+                break
+    return intercepts, patches[: best[1]] if lesson.watching else patches
 
 
 def _rest(margins: Array, code: int) -> Array:

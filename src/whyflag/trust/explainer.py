@@ -160,7 +160,7 @@ class TrustExplainer(ClassifierMixin, TableEstimator):  # type: ignore[misc]
     def curve(self, representative: int) -> pl.DataFrame:
         """Return one term as it is applied, with each class's ``density:`` beside its evidence."""
         check_whole("representative", representative, 0, len(self.representatives_) - 1)
-        return curve_of(self._fitted, representative)
+        return curve_of(self._fitted, representative).drop("cell", strict=False)
 
     @property
     def classes_(self) -> Array:

@@ -34,6 +34,7 @@ _MIX_WEIGHT = 0.2
 _BINS = 128
 _FLIPPED_ROWS = 300
 _GLANCE = 2000
+_LEAST_TO_WATCH = 1000  # distinct rows
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,10 @@ def fit_explainer(
             lesson = _with_mixes(
                 lesson, mixes, box, (data, known.positions[rows]), schema, known.classes
             )
+        elif len(rows) >= _LEAST_TO_WATCH:
+            # Logged verdicts may depend on more than these columns, and then are noisy.
+            learned = np.arange(len(rows)) % max(10, len(rows) // _GLANCE) > 0
+            lesson = Lesson(own_bins, targets, lesson.weights * learned, watching=True)
         curves = Curves.of(
             *boost(lesson, grid, settings.terms, rng), own_bins, verdicts[rows], weights
         )

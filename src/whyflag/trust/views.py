@@ -29,7 +29,7 @@ def curve_of(explainer: Explainer, term: int) -> pl.DataFrame:
         assert curves is not None
         first, second = (np.unique(own) for own in curves.offsets[term])
         cells = np.add.outer(first, second)
-        places = {}
+        places = {"cell": cells.ravel()}
         for side, at in enumerate(dict.fromkeys(curves.pairs[term].tolist())):
             own = curves.offsets[term, side, : explainer.grid.sizes[at]]
             texts = np.array(
