@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from whyflag.glassboost.sweep import sweep as sweep
     from whyflag.jobs.anomalies import find_anomalies as find_anomalies
     from whyflag.jobs.checking import check as check
+    from whyflag.jobs.evaluating import evaluate as evaluate
     from whyflag.jobs.explaining import explain_model as explain_model
+    from whyflag.jobs.exporting import export as export
     from whyflag.jobs.reading import read as read
     from whyflag.jobs.reading import read_with_notes as read_with_notes
     from whyflag.jobs.reporting import report as report
@@ -49,6 +51,8 @@ _MODULES = {
     "WhyflagWarning": "errors",
     "check": "jobs.checking",
     "explain_model": "jobs.explaining",
+    "evaluate": "jobs.evaluating",
+    "export": "jobs.exporting",
     "find_anomalies": "jobs.anomalies",
     "incidents": "flows.finder",
     "learn_rules": "jobs.rules",

@@ -15,6 +15,7 @@ from whyflag.arrays import Floats, Ints
 from whyflag.compute import Batches, thread_count
 from whyflag.errors import WhyflagError, counted
 from whyflag.estimator import TableEstimator, check_choice, check_number, check_whole
+from whyflag.evaluation.drift import Profile
 from whyflag.explanation import Explanation
 from whyflag.modelfile import Stored
 from whyflag.rules import Rules
@@ -114,6 +115,20 @@ class ADMNCDetector(OutlierMixin, TableEstimator):  # type: ignore[misc]
     def score_samples(self, X: Any) -> Floats:
         """Return each row's log density. Higher is more normal."""
         return self._model.scores(self._batch(X), thread_count(self.n_jobs))
+
+    def score_one(self, record: dict[str, Any]) -> float:
+        """Return ``score_samples`` of one record, with the least overhead."""
+        return float(self._model.density.log_density(self._batch(record))[0])
+
+    def profile(self) -> Profile:
+        contexts, grid = self._model.contexts, self._model.density.fields.grid
+        return Profile.of(
+            grid,
+            [
+                contexts.histograms(c)[0][0]
+                for c in np.flatnonzero(contexts.plan[:, 1] < 0).tolist()
+            ],
+        )
 
     def decision_function(self, X: Any) -> Floats:
         """Return ``score_samples`` less ``offset_``. Flagged rows are negative."""

@@ -10,11 +10,33 @@ from typing import Annotated, Any
 import typer
 
 from whyflag import wording
-from whyflag.cli import anomalies, check, demo, explain, printing, rules, spinner
+from whyflag.cli import (
+    anomalies,
+    check,
+    demo,
+    evaluate,
+    explain,
+    export,
+    printing,
+    rules,
+    score,
+    show,
+    spinner,
+)
 from whyflag.errors import WhyflagError
 
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
-for command in (demo.demo, check.check, rules.rules, anomalies.anomalies, explain.explain):
+for command in (
+    demo.demo,
+    check.check,
+    rules.rules,
+    anomalies.anomalies,
+    explain.explain,
+    show.show,
+    score.score,
+    evaluate.evaluate,
+    export.export,
+):
     app.command()(command)
 
 
@@ -34,7 +56,8 @@ def _program(
 ) -> None:
     """Flag rows of a table and say why.
 
-    Exit status: 0 done, 2 a mistake in the input or options, 3 done but lines were skipped.
+    Exit status: 0 done, 2 a mistake in the input or options, 3 done but lines were skipped,
+    4 drift.
     """
 
 
@@ -57,6 +80,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         except WhyflagError as error:
             spinner.stop()
             print(f"error: {wording.visible(str(error))}", file=sys.stderr)
+            sys.exit(2)
+        except OSError as error:
+            spinner.stop()
+            print(f"error: the output cannot be written ({error.strerror}).", file=sys.stderr)
             sys.exit(2)
         finally:
             spinner.stop()

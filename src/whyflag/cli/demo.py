@@ -33,6 +33,16 @@ def demo(context: typer.Context, output: options.Folder = Path("whyflag-demo")) 
             "-o",
             str(output / "explain"),
         ],
+        [
+            "export",
+            str(output / "rules/model.whyflag"),
+            "--to",
+            "python",
+            "--verify",
+            str(log),
+            "-o",
+            str(output / "rules.py"),
+        ],
     ]
     for command in commands:
         printing.COMMAND.set(shlex.join(["whyflag", *command]))

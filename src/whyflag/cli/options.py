@@ -35,6 +35,7 @@ Fields = Annotated[
         "--field", metavar="ROLE=COL", help="A flow log's field, such as source=client. Repeatable."
     ),
 ]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A saved model.")]
 Json = Annotated[bool, Option("--json", help="Print the summary as JSON.")]
 
 
@@ -75,6 +76,9 @@ def read_options(
 def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
     """Replace a command's ``roles`` and ``reading`` parameters by the options that make them."""
     groups: dict[str, Callable[..., Any]] = {"roles": role_options, "reading": read_options}
+    groups = {
+        name: make for name, make in groups.items() if name in inspect.signature(command).parameters
+    }
     options = {name: inspect.signature(make).parameters for name, make in groups.items()}
 
     @functools.wraps(command)
@@ -91,9 +95,9 @@ def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def field_roles(pairs: list[str] | None) -> dict[str, str] | None:
+def field_roles(pairs: list[str] | None, option: str = "--field") -> dict[str, str] | None:
     if wrong := [pair for pair in pairs or () if "=" not in pair]:
-        raise WhyflagError(f"--field {wrong[0]}: write a role and a column, such as source=client.")
+        raise WhyflagError(f"{option} {wrong[0]}: write two names with = between them.")
     return dict(pair.split("=", 1) for pair in pairs) if pairs else None
 
 

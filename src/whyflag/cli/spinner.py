@@ -35,6 +35,10 @@ def watch() -> None:
         LOGGER.addHandler(_SPINNER)
 
 
+def unwatch() -> None:
+    LOGGER.removeHandler(_SPINNER)
+
+
 def stop() -> None:
     if _SPINNER.progress is not None:
         _SPINNER.progress.stop()

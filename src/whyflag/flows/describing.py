@@ -24,7 +24,7 @@ COLUMNS: dict[str, Any] = {
 _EXAMPLES = 3
 _REGULAR = 0.5
 # So many times the baseline's highest make an incident stand out. Bytes have the heavier tail.
-_BEYOND = {"flows": 3, "destinations": 3, "ports": 3, "bytes_out": 10}
+BEYOND = {"flows": 3, "destinations": 3, "ports": 3, "bytes_out": 10}
 _AMOUNTS: dict[str, tuple[str, Callable[[float], str]]] = {
     "flows": ("had", lambda n: counted(int(n), "flow")),
     "destinations": ("tried", lambda n: counted(int(n), "destination")),
@@ -35,12 +35,12 @@ _AMOUNTS: dict[str, tuple[str, Callable[[float], str]]] = {
 }
 
 
-def highest(views: Views) -> dict[str, float]:
-    """Return the highest of each amount in each view and window."""
+def highest(views: Views, share: float = 1.0) -> dict[str, float]:
+    """Return the highest of each amount in each view and window, or a quantile below it."""
     parts = {"flow": views.flow, "conversation": views.conversation}
     parts |= {window: views.source.filter(window=window) for window in WINDOWS}
     return {
-        f"{part} {n}": float(rows[n].fill_null(0).to_numpy().max())
+        f"{part} {n}": float(rows[n].fill_null(0).quantile(share, "lower") or 0)
         for part, rows in parts.items()
         for n in _AMOUNTS
         if n in rows.columns
@@ -81,9 +81,9 @@ class Describer:
                 "destinations": members["target"].n_unique(),
                 "ports": members["door"].n_unique(),
             }
-            amounts += [(window, n, story.alert[n]) for n in _BEYOND if 2 * own[n] > story.alert[n]]
+            amounts += [(window, n, story.alert[n]) for n in BEYOND if 2 * own[n] > story.alert[n]]
         ratios = [
-            value / _BEYOND[name] / max(limits[f"{part or 'conversation'} {name}"], 1)
+            value / BEYOND[name] / max(limits[f"{part or 'conversation'} {name}"], 1)
             for part, name, value in amounts
         ]
         return amounts[np.argmax(ratios)] if max(ratios) > 1 else None

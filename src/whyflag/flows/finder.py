@@ -23,6 +23,7 @@ from whyflag.flows.log import CONVERSATION, FlowLog
 from whyflag.flows.stories import Teller, with_every_view
 from whyflag.flows.views import CONTEXT, RISING, Views
 from whyflag.modelfile import Stored, require
+from whyflag.table.frames import as_table
 
 KnownGoodList = str | os.PathLike[str] | Iterable[str] | None
 _SLACK = np.array([3, 10_000])  # flows and bytes
@@ -40,11 +41,14 @@ class Baseline:
 
 @dataclass(frozen=True)
 class FlowModel:
-    """A view that had too few rows has no detector."""
+    """A view that had too few rows has no detector. ``columns`` are those of the log, and
+    ``ceilings`` the high amounts that a live alert must be far beyond."""
 
     detectors: dict[str, Detector | None]
     flows: int
     baseline: Baseline | None
+    columns: list[str]
+    ceilings: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -123,7 +127,7 @@ class IncidentFinder(TableEstimator):
 
     def fit(self, X: Any, y: Any = None, known_good: KnownGoodList = None) -> Self:
         """Learn what is usual in a log."""
-        return self._fit(self._views(X, known_good)[1])
+        return self._fit(self._views(X, known_good)[1], X)
 
     def find(self, X: Any, known_good: KnownGoodList = None, top: int = 100) -> Incidents:
         """Return at most ``top`` incidents of a log."""
@@ -131,7 +135,7 @@ class IncidentFinder(TableEstimator):
 
     def fit_find(self, X: Any, known_good: KnownGoodList = None, top: int = 100) -> Incidents:
         log, views = self._views(X, known_good)
-        return self._fit(views)._find(log, views, top)
+        return self._fit(views, X)._find(log, views, top)
 
     @property
     def detectors_(self) -> dict[str, ADMNCDetector | None]:
@@ -181,7 +185,7 @@ class IncidentFinder(TableEstimator):
             )
         return log, Views.of(flows)
 
-    def _fit(self, views: Views) -> Self:
+    def _fit(self, views: Views, X: Any) -> Self:
         model = ADMNCDetector(
             assume_clean=self.assume_clean,
             method=self.method,
@@ -196,6 +200,8 @@ class IncidentFinder(TableEstimator):
             {view: fit_view(view, views.training(view), model) for view in RISING},
             views.flow.height,
             baseline,
+            as_table(X).names,
+            highest(views, 1.0 if self.assume_clean else 0.95),
         )
         return self
 

@@ -24,6 +24,7 @@ _STORIES: dict[str, list[list[str]]] = {
     "conversation": [["host", "target"], ["host", "service"]],
     "flow": [["conversation"]],
 }
+SERVICE = pl.concat_str("protocol", "port", separator="/", ignore_nulls=True)
 _LEAST_REGULAR = 8  # flows
 _MOST_ALIKE = 50  # training rows of one conversation or scan
 
@@ -40,12 +41,11 @@ class Views:
     @classmethod
     def of(cls, flows: pl.DataFrame) -> "Views":
         keys = flows.select(CONVERSATION).unique().sort(CONVERSATION).with_row_index("conversation")
-        service = pl.concat_str("protocol", "port", separator="/", ignore_nulls=True)
         keys = keys.with_columns(
-            service=service.cast(pl.Categorical),
+            service=SERVICE.cast(pl.Categorical),
             host=pl.col("source").rle_id(),
             target=pl.col("destination").rank("dense"),
-            door=pl.when(pl.col("port").is_not_null()).then(service.rank("dense")),
+            door=pl.when(pl.col("port").is_not_null()).then(SERVICE.rank("dense")),
         )
         flows = (
             flows.join(keys, CONVERSATION, nulls_equal=True)

@@ -13,6 +13,7 @@ from whyflag.arrays import Array, Floats, Ints
 from whyflag.compute import thread_count
 from whyflag.errors import WhyflagError, WhyflagWarning
 from whyflag.estimator import TableEstimator, check_choice, check_whole
+from whyflag.evaluation.drift import Profile
 from whyflag.evaluation.metrics import Share, Truth
 from whyflag.explanation import Explanation
 from whyflag.glassboost.booster import Booster
@@ -25,7 +26,7 @@ from whyflag.modelfile import Stored
 from whyflag.rules import Rules
 from whyflag.table.frames import as_table
 from whyflag.table.hashing import hash_rows, mix, sketch
-from whyflag.table.labels import Classes, Labels, Normal
+from whyflag.table.labels import Classes, Label, Labels, Normal
 from whyflag.table.roles import Names
 from whyflag.table.sampling import distinct
 from whyflag.table.schema import Batch, Schema
@@ -127,6 +128,7 @@ class GlassBoostClassifier(ClassifierMixin, TableEstimator):  # type: ignore[mis
             _importances(schema, booster),
             Figures.of(truth, tree.apply(training.batch, problem.settings.threads), verdicts),
             held_out,
+            profile=Profile.fit(training.batch, tree.columns, training.rows),
             sketch=tuple(sketch(hash_rows(training.batch)).tolist()),
         )
         self._adopt(RuleModel(about, settled.weights * problem.settings.costs))
@@ -151,6 +153,15 @@ class GlassBoostClassifier(ClassifierMixin, TableEstimator):  # type: ignore[mis
         """Return each row's verdict. Only the columns in ``features_`` are needed."""
         leaves = self.apply(X)
         return self.model_.labels.take(leaves)
+
+    def predict_one(self, record: dict[str, Any]) -> Label:
+        """Return the verdict on one record, in microseconds."""
+        about = self._about
+        leaf = about.tree.leaf_of(record, about.schema.by_name)
+        return about.classes.values[about.verdicts[self.apply(record)[0] if leaf is None else leaf]]
+
+    def profile(self) -> Profile:
+        return self._about.profile
 
     def predict_proba(self, X: Any) -> Floats:
         """Return rows x ``classes_``: the weighted class shares of its rule's training rows."""

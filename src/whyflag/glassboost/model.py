@@ -1,6 +1,6 @@
 """A fitted GlassBoost model, as it is saved, applied and explained."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from whyflag.arrays import Array, Floats, Ints
+from whyflag.evaluation.drift import Profile
 from whyflag.explanation import Explanation, WordedExplanation
 from whyflag.glassboost.figures import Figures
 from whyflag.modelfile import require
@@ -35,6 +36,7 @@ class Description:
     training: Figures
     held_out: Figures | None = None
     distilled: bool = False
+    profile: Profile = field(default_factory=Profile)
     sketch: tuple[Annotated[int, msgspec.Meta(ge=0)], ...] = ()
 
 
@@ -53,6 +55,7 @@ class RuleModel:
         about.tree.check(about.schema)
         leaves, classes = len(about.tree.paths), len(about.classes.values)
         about.classes.check()
+        about.profile.check(about.schema)
         require(weights.shape == (leaves, classes), "shape of the leaf weights")
         require(np.isfinite(weights).all() and (weights.sum(axis=1) > 0).all(), "leaf weights")
         require(

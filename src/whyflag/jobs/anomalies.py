@@ -37,6 +37,7 @@ class Tables:
     baseline: pl.DataFrame | None
     label: str | None
     notes: list[Note]
+    origin: dict[str, str]
 
     @classmethod
     def read(
@@ -52,7 +53,7 @@ class Tables:
             if frame is not None and frame.is_empty():
                 raise WhyflagError(f"The {which} is empty: it has a header but no rows.")
         name = None if label is None else find_column(label, reading.frame.columns, "label")
-        return cls(reading.frame, good, name, [*reading.notes, *notes])
+        return cls(reading.frame, good, name, [*reading.notes, *notes], reading.origin)
 
     def anomalous(self, normal: Normal) -> Array | None:
         """Return 1 for each anomaly, 0 for each normal row, and NaN where there is no label."""
@@ -174,6 +175,7 @@ def judge_rows(
         _compare_columns(found.schema, tables.rows.drop(*ignored, tables.label or [], strict=False))
     stage("Fitting and scoring")
     scores = -model.fit(training).score_samples(tables.rows)
+    model.schema_.origin.update(tables.origin)
     ranking = None
     if truth is not None:
         known, flagged = ~np.isnan(truth), int(np.count_nonzero(-scores < model.offset_))

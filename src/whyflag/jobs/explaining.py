@@ -124,6 +124,7 @@ def explain_model(
         )
     stage("Fitting and explaining")
     why = explainer.fit(X, verdicts).explain(X, verdicts)
+    explainer.schema_.origin.update(reading.origin)
     own = why.to_frame().drop(
         f"why:{name}" for name in X.columns if name not in explainer.features_
     )

@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -13,18 +13,20 @@ from whyflag.progress import stage
 from whyflag.readers.cells import text_columns, time_readings
 from whyflag.readers.files import Part, align_names, join_parts, keep_clashes_as_text, read_source
 from whyflag.readers.options import DateOrder, DecimalMark, FileFormat, Note, ReadOptions
-from whyflag.readers.sources import Paths, open_sources
+from whyflag.readers.sources import Paths, Source, open_sources
 from whyflag.table.formats import KnownFormat, conform, recognise, with_optional_fields
 from whyflag.table.labels import merge_spellings
 
 
 @dataclass(frozen=True)
 class Reading:
-    """A table, the name of its known format if it has one, and all that happened to it."""
+    """A table, the name of its known format if it has one, all that happened to it, and each
+    column's name as the file has it."""
 
     frame: pl.DataFrame
     format: str | None
     notes: tuple[Note, ...]
+    origin: dict[str, str]
 
     @property
     def skipped_lines(self) -> int:
@@ -73,8 +75,15 @@ def read_with_notes(
     options = options or ReadOptions()
     stage("Reading")
     passed_over: list[str] = []
-    sources = list(open_sources(paths, passed_over))
+    return read_sources(list(open_sources(paths, passed_over)), options, label, passed_over)
 
+
+def read_sources(
+    sources: list[Source],
+    options: ReadOptions,
+    label: str | int | None = None,
+    passed_over: Sequence[str] = (),
+) -> Reading:
     def read_all(options: ReadOptions) -> list[Part]:
         parts = []
         for source in sources:
@@ -95,7 +104,8 @@ def read_with_notes(
     frame = _settle_dates(frame, options, known, notes)
     frame = _merge_labels(frame, label, known, notes)
     frame = _count_missing(frame, notes)
-    return Reading(frame, known.name if known else None, tuple(notes))
+    origin = {name: parts[0][0].raw_names.get(name, name) for name in frame.columns}
+    return Reading(frame, known.name if known else None, tuple(notes), origin)
 
 
 def _settle_dates(

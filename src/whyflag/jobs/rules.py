@@ -161,6 +161,7 @@ def learn_rules(
         raise WhyflagError(f"Holding out {how} leaves only one class to learn from.")
     stage("Fitting")
     model.fit(training.X, training.y, eval_set=(test.X, test.y))
+    model.schema_.origin.update(reading.origin)
     if distill:
         model.mark_distilled()
     run = RulesRun(model, how, *_overlap(model, training, test), found.findings, notes, test)

@@ -25,5 +25,6 @@ def read_columnar(source: Source, kind: str, log: FileLog) -> pl.DataFrame:
         cause = str(error).partition("\n")[0]
         raise log.error(f"this {kind} file is truncated or damaged ({cause}).") from None
     log.check_width(frame.width)
-    frame.columns = unique_names(frame.columns)
+    log.raw_names = dict(zip(unique_names(frame.columns), frame.columns, strict=True))
+    frame.columns = list(log.raw_names)
     return frame

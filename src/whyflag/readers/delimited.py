@@ -25,6 +25,14 @@ def read_delimited(source: Source, options: ReadOptions, log: FileLog) -> pl.Dat
     lines = data[: ends[-1]].decode("utf-8-sig", "replace").replace("\r\n", "\n").split("\n")
     layout = find_layout(lines, options, log)
     names = unique_names(layout.header or known_names(layout.rows) or [""] * layout.width)
+    if layout.header:
+        split = (split_line(line, layout.separator) for line in lines[: layout.first_row])
+        padded = {cell.strip(): cell for cells in split for cell in reversed(cells)}
+        log.raw_names = {
+            name: padded.get(cell, cell)
+            for name, cell in zip(names, layout.header, strict=True)
+            if cell
+        }
     if not layout.header and names[0] == "column_1":
         log.note(
             f"found no header, so the columns are column_1 to column_{layout.width}. "

@@ -21,7 +21,7 @@ Part = tuple[FileLog, pl.DataFrame]
 
 def read_source(source: Source, options: ReadOptions) -> list[Part]:
     """Read one file. It has several parts if it is a Zeek log with several headers."""
-    log = FileLog(source.name)
+    log = FileLog(source.name, lines_before=source.lines_before)
     kind = options.format or _binary_format(source.head)
     if kind in ("parquet", "arrow"):
         return [(log, read_columnar(source, kind, log))]

@@ -67,18 +67,22 @@ class FileLog:
     """Collects the notes on one file, and puts its name before every message.
 
     ``sparse`` says that the file leaves out the fields that have no value, as JSON does.
+    ``raw_names`` has names as they were before cleaning. If the text is a piece of a file,
+    ``lines_before`` is added to its line numbers.
     """
 
     name: str
     notes: list[Note] = field(default_factory=list)
     sparse: bool = False
+    raw_names: dict[str, str] = field(default_factory=dict)
+    lines_before: int = 0
 
     def note(self, text: str, *, serious: bool = False) -> None:
         self.notes.append(Note(f"{self.name}: {text}", serious))
 
     def skip(self, lines: list[int], why: str) -> None:
         """Record lines of data, by their numbers in the file, that could not be read."""
-        if lines:
+        if lines := [line + self.lines_before for line in lines]:
             text = f"skipped {counted(len(lines), 'line')} ({why}): line {listing(lines)}."
             self.notes.append(Note(f"{self.name}: {text}", serious=True, skipped=len(lines)))
 

@@ -63,6 +63,7 @@ class Source:
     name: str
     data: Bytes
     path: Path | None = None
+    lines_before: int = 0
 
     @property
     def head(self) -> bytes:
@@ -78,8 +79,36 @@ def open_sources(paths: Paths, passed_over: list[str]) -> Iterator[Source]:
         if entry == "-":
             yield from _unpack(Source("standard input", sys.stdin.buffer.read()), passed_over)
             continue
-        for path in _expand(entry, passed_over):
+        for path in expand(entry, passed_over):
             yield from _unpack(_open_file(path), passed_over)
+
+
+def unpacked_sources(source: Source) -> list[Source]:
+    return list(_unpack(source, []))
+
+
+def unpacked_blocks(path: Path, size: int) -> Iterator[bytes]:
+    """Yield a file's bytes, uncompressed, without holding them all."""
+    try:
+        with path.open("rb") as file:
+            head = file.peek(16)
+            opener = next(
+                (o for magic, (_, o) in _COMPRESSIONS.items() if head.startswith(magic)), None
+            )
+            stream = opener(file) if opener else file
+            while block := stream.read(size):
+                yield block
+    except _ARCHIVE_ERRORS as error:
+        raise WhyflagError(
+            f"{path}: it is truncated, damaged or cannot be read ({error})."
+        ) from None
+
+
+def is_lines(head: bytes) -> bool:
+    """Say whether the bytes begin a table that has a record on each line."""
+    packed = head.startswith((*_COMPRESSIONS, *BINARY_TABLES, b"PK\x03\x04"))
+    whole = re.match(rb"(?i)(\xef\xbb\xbf)?\s*(\[|%|@relation|\{\s*\n)", head)
+    return not (packed or whole or re.search(rb"\r[^\n]|\0", head[:HEAD_BYTES]))
 
 
 def as_text(source: Source, encoding: str) -> Source:
@@ -115,7 +144,7 @@ def _check_lines(name: str, data: Bytes | memoryview) -> None:
         start = last.end()
 
 
-def _expand(entry: str, passed_over: list[str]) -> list[Path]:
+def expand(entry: str, passed_over: list[str]) -> list[Path]:
     path = Path(os.path.expanduser(entry))
     if os.path.isdir(path):
         inside = sorted(str(file) for file in path.rglob("*") if file.is_file())

@@ -49,7 +49,7 @@ class Column:
         return self._numbers(cells) if self.kind == "numeric" else self._codes(cells)
 
     def encode_plain(self, cell: object) -> float | None:
-        """Encode a missing cell, a number of a numeric column or a known category's text."""
+        """Encode a missing cell, a number of a numeric column or a known category."""
         if cell is None:
             return np.nan
         if self.kind == "numeric":
@@ -58,6 +58,8 @@ class Column:
                 if type(cell) is float or (type(cell) is int and abs(cell) < 2**63)
                 else None
             )
+        if type(cell) in (int, bool) and not self.textual:
+            cell = str(cell).lower()
         return self._code_of.get(cell) if type(cell) is str else None
 
     @cached_property
@@ -213,11 +215,16 @@ class Batch:
 
 @dataclass(frozen=True)
 class Schema:
-    """Every column seen at fit, in order. ``named`` is false if they came from an array."""
+    """Every column seen at fit, in order. ``named`` is false if they came from an array.
+
+    A command fills ``origin`` with each column of the file, in order, and its name as the file has
+    it.
+    """
 
     columns: tuple[Column, ...]
     named: bool = True
     format: str | None = None
+    origin: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def infer(cls, data: Any, overrides: Overrides | None = None) -> "Schema":

@@ -1,9 +1,9 @@
 """A binary tree of conditions. What its leaves mean is up to the model that holds it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,10 @@ class Branch:
     condition: Condition
     yes: "Branch | None" = None
     no: "Branch | None" = None
+
+    @cached_property
+    def leaves_of_yes(self) -> int:
+        return 1 + sum(1 for _ in _splits(self.yes))
 
 
 class Node(NamedTuple):
@@ -63,6 +67,23 @@ class Tree:
     @property
     def depth(self) -> int:
         return max(map(len, self.paths))
+
+    def leaf_of(self, record: Mapping[str, Any], columns: dict[str, Column]) -> int | None:
+        """Return one record's leaf quickly, or ``None`` if a cell on its way is not a plain one."""
+        leaf, branch = 0, self.root
+        while branch is not None:
+            condition = branch.condition
+            cell, column = record.get(condition.column, ...), columns[condition.column]
+            if (value := column.encode_plain(cell)) is None:
+                return None
+            if value != value:
+                holds = condition.missing
+            elif isinstance(condition, Membership):
+                holds = (column.categories[int(value)] in condition.categories) == condition.inside
+            else:
+                holds = condition.numbers if condition.upper is None else value <= condition.upper
+            leaf, branch = (leaf, branch.yes) if holds else (leaf + branch.leaves_of_yes, branch.no)
+        return leaf
 
     def nodes(self) -> list[Node]:
         """Return every node, each before its children."""

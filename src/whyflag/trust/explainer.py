@@ -14,6 +14,7 @@ from whyflag.arrays import Array, Ints
 from whyflag.compute import thread_count
 from whyflag.errors import WhyflagError, WhyflagWarning
 from whyflag.estimator import TableEstimator, check_choice, check_whole
+from whyflag.evaluation.drift import Profile
 from whyflag.modelfile import Stored
 from whyflag.table.frames import as_table
 from whyflag.table.labels import Labels, Normal
@@ -156,6 +157,11 @@ class TrustExplainer(ClassifierMixin, TableEstimator):  # type: ignore[misc]
             )
             ask = given.copy
         return TrustExplanation.of(fitted, batch, found, ask, verified)
+
+    def profile(self) -> Profile:
+        fitted = self._fitted
+        used = {name for names in self.representatives_ for name in names}
+        return Profile.of(fitted.grid, list(fitted.counts.sum(axis=1)), used)
 
     def curve(self, representative: int) -> pl.DataFrame:
         """Return one term as it is applied, with each class's ``density:`` beside its evidence."""

@@ -1,0 +1,1 @@
+"""Rules for other engines: one emitter a target."""
