@@ -52,7 +52,12 @@ ADBENCH = (
 SUITE = [*NETWORK, "German Credit", "Abalone 11", *ADBENCH.split()]
 # The detector's settings were chosen on every second set.
 DEVELOPMENT = SUITE[::2]
-_RINGS = {"Abalone 1": range(1, 9), "Abalone 9": (9, 10), "Abalone 11": range(11, 30)}
+_RINGS = {
+    "Abalone 1": range(1, 9),
+    "Abalone 1, reversed": range(9, 30),
+    "Abalone 9": (9, 10),
+    "Abalone 11": range(11, 30),
+}
 
 
 def anomaly_set(data: Path, name: str) -> tuple[pl.DataFrame, np.ndarray]:

@@ -146,7 +146,8 @@ def test_planted_attacks_come_first_and_each_conversation_once(day, found):
         set(day[rows]["id.orig_h", "id.resp_h", "proto", "id.resp_p"].rows()) for rows in found.rows
     ]
     assert sum(map(len, keys)) == len(set().union(*keys))
-    assert set(found.table["view"][:20]) == {"flow", "conversation", "source"}
+    for table in (found.table, whyflag.incidents(simulate_flows()).table):
+        assert set(table["view"][:20]) == {"flow", "conversation", "source"}
 
 
 def test_what_an_incident_says_can_be_recounted(day, found):

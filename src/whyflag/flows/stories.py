@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +17,7 @@ _WINDOWS = 150  # source alerts that are looked into
 _SOME = 300  # alerts of the other views
 _SCANS: dict[Shape, str] = {"ports": "target", "destinations": "service"}  # and what they share
 _MOST_SURPRISE = 300.0  # beyond this, a Gaussian's tail says nothing more
+_TOP, _PLACES = 20, 2  # each view has so many places among the top
 _LEAST_SCAN = 10  # conversations
 _ALIKE = 2.0  # the factor within which two conversations' figures are alike
 # What counts beside the logarithm of the surprise: those of the flows, the conversations and the
@@ -83,14 +85,28 @@ class Teller:
             self._story("flow", "flow", np.array([a["conversation"]]), a) for a in best["flow"]
         ]
         taken, stories = np.zeros(len(self.of["host"]), bool), list[Story]()
-        # A scan of a definite shape takes its conversations before a wide one can.
-        for story in sorted(
-            scans + single, key=lambda story: (story.shape not in _SCANS, -story.score)
-        ):
+
+        def take(story: Story) -> bool:
             free = story.conversations[~taken[story.conversations]]
-            if 2 * len(free) > len(story.conversations):
+            if whole := 2 * len(free) > len(story.conversations):
                 stories.append(Story(story.view, story.shape, free, story.alert, story.score))
                 taken[free] = True
+            return whole
+
+        # Scans of a definite shape take their conversations first. Single flows get their places
+        # before the lesser conversations take theirs.
+        ranked = sorted(scans + single, key=lambda story: (story.shape not in _SCANS, -story.score))
+        leading = min(len(scans) + _TOP, len(ranked))
+        for story in ranked[:leading]:
+            take(story)
+        list(
+            islice(
+                (story for story in ranked[leading:] if story.view == "flow" and take(story)),
+                _PLACES,
+            )
+        )
+        for story in ranked[leading:]:
+            take(story)
         return self._join_alike(sorted(stories, key=lambda story: -story.score))
 
     def _story(self, view: str, shape: Shape, members: Ints, alert: dict[str, Any]) -> Story:
@@ -196,15 +212,15 @@ class Teller:
         return joined
 
 
-def with_every_view(stories: list[Story], top: int = 20, least: int = 2) -> list[Story]:
-    """Move stories up so that each view has ``least`` places among the ``top``, if it has
+def with_every_view(stories: list[Story]) -> list[Story]:
+    """Move stories up so that each view has its places among the top, if it has
     stories."""
     kept = {
         id(s)
         for view in ("source", "conversation", "flow")
-        for s in [s for s in stories if s.view == view][:least]
+        for s in [s for s in stories if s.view == view][:_PLACES]
     }
     kept |= {
-        id(story) for story in [s for s in stories if id(s) not in kept][: max(top - len(kept), 0)]
+        id(story) for story in [s for s in stories if id(s) not in kept][: max(_TOP - len(kept), 0)]
     }
     return sorted(stories, key=lambda story: id(story) not in kept)

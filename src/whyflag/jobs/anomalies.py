@@ -13,10 +13,9 @@ from whyflag.arrays import Array, Floats, Ints
 from whyflag.errors import WhyflagError, counted, listing
 from whyflag.evaluation.ranking import Ranking
 from whyflag.jobs.checking import Labelled
-from whyflag.jobs.outputs import text_writer, write_outputs
 from whyflag.jobs.reading import read_with_notes
 from whyflag.jobs.results import beside, csv_writer
-from whyflag.jobs.storage import save
+from whyflag.jobs.storage import write_run
 from whyflag.names import find_column, match_names
 from whyflag.progress import stage
 from whyflag.readers.options import Note, ReadOptions
@@ -129,14 +128,13 @@ class AnomaliesRun:
             self.scores,
             str(self.ranking or ""),
         )
-        writers = {
-            "model.whyflag": lambda path: save(self.model, path),
-            "report.html": text_writer(page),
-            "anomalies.csv": csv_writer(
-                self.results(self.order[: None if self.every_row else self.flagged])
-            ),
-        }
-        return write_outputs(folder, writers)
+        return write_run(
+            folder,
+            self.model,
+            page,
+            "anomalies.csv",
+            csv_writer(self.results(self.order[: None if self.every_row else self.flagged])),
+        )
 
 
 def find_anomalies(

@@ -11,10 +11,9 @@ from sklearn.base import clone
 from whyflag.errors import WhyflagError
 from whyflag.jobs.checking import Labelled
 from whyflag.jobs.foreign import load_foreign
-from whyflag.jobs.outputs import text_writer, write_outputs
 from whyflag.jobs.reading import read_with_notes
 from whyflag.jobs.results import beside, csv_writer
-from whyflag.jobs.storage import save
+from whyflag.jobs.storage import write_run
 from whyflag.names import find_column
 from whyflag.progress import stage
 from whyflag.readers.options import Note, ReadOptions
@@ -54,12 +53,7 @@ class ExplanationsRun:
             Provenance(self.findings, self.notes, command),
             self.results["row"].to_numpy(),
         )
-        writers = {
-            "model.whyflag": lambda path: save(self.explainer, path),
-            "report.html": text_writer(page),
-            "explanations.csv": csv_writer(self.results),
-        }
-        return write_outputs(folder, writers)
+        return write_run(folder, self.explainer, page, "explanations.csv", csv_writer(self.results))
 
 
 def explain_model(

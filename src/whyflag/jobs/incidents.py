@@ -10,9 +10,8 @@ from sklearn.base import clone
 
 from whyflag.flows.finder import IncidentFinder, Incidents, KnownGoodList
 from whyflag.jobs.anomalies import Tables
-from whyflag.jobs.outputs import text_writer, write_outputs
 from whyflag.jobs.results import csv_writer
-from whyflag.jobs.storage import save
+from whyflag.jobs.storage import write_run
 from whyflag.progress import stage
 from whyflag.readers.options import Note
 from whyflag.table.labels import Normal
@@ -58,12 +57,7 @@ class IncidentsRun:
         page = incidents_report(
             self.found, Provenance((), self.notes, command), self.against_label()
         )
-        writers = {
-            "model.whyflag": lambda path: save(self.found.model, path),
-            "report.html": text_writer(page),
-            "incidents.csv": csv_writer(self.table),
-        }
-        return write_outputs(folder, writers)
+        return write_run(folder, self.found.model, page, "incidents.csv", csv_writer(self.table))
 
 
 def judge_flows(

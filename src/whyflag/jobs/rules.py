@@ -19,9 +19,9 @@ from whyflag.flows.log import FlowLog
 from whyflag.flows.support import FalseAlerts, Support, conversation_hashes, false_alerts, supports
 from whyflag.glassboost.classifier import GlassBoostClassifier
 from whyflag.jobs.checking import Labelled
-from whyflag.jobs.outputs import text_writer, write_outputs
+from whyflag.jobs.outputs import text_writer
 from whyflag.jobs.reading import read_with_notes
-from whyflag.jobs.storage import save
+from whyflag.jobs.storage import write_run
 from whyflag.names import find_column, match_names
 from whyflag.progress import stage
 from whyflag.readers.options import Note, ReadOptions
@@ -84,12 +84,13 @@ class RulesRun:
             tuple(self.remarks()),
             self.supports,
         )
-        writers = {
-            "model.whyflag": lambda path: save(self.model, path),
-            "report.html": text_writer(page),
-            "rules.txt": text_writer("".join(f"{line}\n" for line in self._lines())),
-        }
-        return write_outputs(folder, writers)
+        return write_run(
+            folder,
+            self.model,
+            page,
+            "rules.txt",
+            text_writer("".join(f"{line}\n" for line in self._lines())),
+        )
 
     def remarks(self) -> Iterator[str]:
         """Say what else was measured."""

@@ -2,10 +2,12 @@
 
 import os
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from whyflag.errors import WhyflagError
 from whyflag.estimator import TableEstimator
+from whyflag.jobs.outputs import Writer, text_writer, write_outputs
 from whyflag.modelfile import damaged, read_model, write_model
 
 # The public class of each kind of model. A file can choose among these and name nothing else.
@@ -34,3 +36,11 @@ def load(path: str | os.PathLike[str]) -> Any:
         return getattr(import_module(module), name).from_stored(stored)
     except (ValueError, LookupError, TypeError, RecursionError) as error:
         raise damaged(path, error) from None
+
+
+def write_run(
+    folder: str | os.PathLike[str], model: TableEstimator, page: str, name: str, results: Writer
+) -> list[Path]:
+    """Write a fitting command's model, its report, and its results under ``name``."""
+    writers = {"model.whyflag": lambda path: save(model, path), "report.html": text_writer(page)}
+    return write_outputs(folder, {**writers, name: results})
