@@ -150,12 +150,14 @@ class Teller:
         found, everything = [], len(members)
         for shape, key in _SCANS.items():
             keys, sizes = np.unique(self.of[key][members], return_counts=True)
-            second, first = np.sort([0, 0, *sizes])[-2:]
             # One of many like groups is a slice of a wider scan.
-            if first >= max(3 * second, min(everything / 4, 5 * _LEAST_SCAN), _LEAST_SCAN):
-                grouped = self.of[key][members] == keys[sizes.argmax()]
-                found.append(self._story("source", shape, members[grouped], alert))
-                members = members[~grouped]
+            for at in np.argsort(-sizes, kind="stable")[:3]:
+                others = np.delete(sizes, at)
+                apart = 3 * np.quantile(others, 0.9) if len(others) else 0
+                if sizes[at] >= max(apart, min(everything / 4, 5 * _LEAST_SCAN), _LEAST_SCAN):
+                    grouped = self.of[key][members] == keys[at]
+                    found.append(self._story("source", shape, members[grouped], alert))
+                    members = members[~grouped]
         if len(members) >= max(everything / 2, _LEAST_SCAN):
             found.append(self._story("source", "spread", members, alert))
         return found

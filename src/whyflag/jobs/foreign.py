@@ -135,7 +135,9 @@ def _xgboost(content: bytes) -> Foreign:
 
     def predict(frame: pl.DataFrame) -> Any:
         if "c" not in kinds or names is None:
-            return booster.inplace_predict(_numbers(frame), rounds, validate_features=False)
+            return booster.inplace_predict(
+                _numbers(frame), iteration_range=rounds, validate_features=False
+            )
         if booster.get_categories().empty():
             raise WhyflagError(
                 "it does not hold the names of its categories. Train it with XGBoost 3.1 or newer"
@@ -143,7 +145,9 @@ def _xgboost(content: bytes) -> Foreign:
         categories = {
             name: "category" for name, kind in zip(names, kinds, strict=True) if kind == "c"
         }
-        return booster.inplace_predict(_pandas(frame, names).astype(categories), rounds)
+        return booster.inplace_predict(
+            _pandas(frame, names).astype(categories), iteration_range=rounds
+        )
 
     return Foreign(names or booster.num_features(), predict)
 

@@ -64,6 +64,8 @@ class Contrast:
             or 2 * counts[low : high + 1].sum() <= counts.sum()
         ):
             return ""
+        if not self.grid.categorical[at] and 0 < low <= high < first and not counts[1:low].any():
+            low = 1  # a bound that none of them is beyond says nothing
         return f", most of which have {self._have(at, low, high)}"
 
     def _have(self, at: int, first: int, last: int) -> str:
