@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,8 @@ from hypothesis import HealthCheck, settings
 
 from whyflag.cli.app import main
 from whyflag.flows.simulation import simulate_flows
+from whyflag.limits import Batching
+from whyflag.spark.session import session
 
 settings.register_profile(
     "quick",
@@ -73,3 +76,30 @@ def run(capsys, tmp_path, monkeypatch):
         return stop.value.code or 0, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def in_parts(monkeypatch):
+    """Calling this makes every table a large one, in parts of a few hundred rows."""
+
+    def shrink(size=2**15):
+        sizes = {"bytes_in_memory": 2**10, "cells_in_memory": 0, "rows_of_a_bucket": 1000}
+        for name, value in (
+            sizes | {"bytes_of_a_part": size, "cells_of_a_part": size // 4}
+        ).items():
+            monkeypatch.setattr(Batching, name, value)
+
+    return shrink
+
+
+@pytest.fixture(scope="session")
+def java():
+    if not shutil.which("java"):
+        pytest.skip("Spark needs Java 17 or newer")
+
+
+@pytest.fixture(scope="session")
+def spark(java):
+    """Two cores on loopback, on which a task may fail once."""
+    with session("local[2,2]") as own:
+        yield own

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from whyflag import spark as spark
     from whyflag.admnc.detector import ADMNCDetector as ADMNCDetector
     from whyflag.admnc.synthetic import make_synthetic as make_synthetic
     from whyflag.errors import WhyflagError as WhyflagError
@@ -22,11 +23,12 @@ if TYPE_CHECKING:
     from whyflag.jobs.evaluating import evaluate as evaluate
     from whyflag.jobs.explaining import explain_model as explain_model
     from whyflag.jobs.exporting import export as export
+    from whyflag.jobs.holding import Split as Split
     from whyflag.jobs.reading import read as read
     from whyflag.jobs.reading import read_with_notes as read_with_notes
     from whyflag.jobs.reporting import report as report
-    from whyflag.jobs.rules import Split as Split
     from whyflag.jobs.rules import learn_rules as learn_rules
+    from whyflag.jobs.scanning import scan as scan
     from whyflag.jobs.storage import load as load
     from whyflag.jobs.storage import save as save
     from whyflag.readers.options import ReadOptions as ReadOptions
@@ -44,7 +46,7 @@ _MODULES = {
     "IncidentFinder": "flows.finder",
     "ReadOptions": "readers.options",
     "Schema": "table.schema",
-    "Split": "jobs.rules",
+    "Split": "jobs.holding",
     "Tree": "trees.tree",
     "TrustExplainer": "trust.explainer",
     "WhyflagError": "errors",
@@ -63,6 +65,7 @@ _MODULES = {
     "read_with_notes": "jobs.reading",
     "report": "jobs.reporting",
     "save": "jobs.storage",
+    "scan": "jobs.scanning",
     "sweep": "glassboost.sweep",
 }
 __all__ = list(_MODULES)
@@ -71,12 +74,12 @@ __all__ = list(_MODULES)
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("whyflag")
-    if name == "plots":
-        return import_module("whyflag.reports.plots")
+    if name in ("plots", "spark"):
+        return import_module("whyflag.spark" if name == "spark" else "whyflag.reports.plots")
     if name not in _MODULES:
         raise AttributeError(f"module 'whyflag' has no attribute {name!r}")
     return getattr(import_module(f"whyflag.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__", "plots"]
+    return [*__all__, "__version__", "plots", "spark"]

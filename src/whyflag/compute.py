@@ -6,10 +6,9 @@ parallel mode, and is safe after a fork and when several models are used at once
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any, Generic, ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 from numba.core import event
@@ -78,22 +77,3 @@ def over_rows(work: Callable[[slice], object], rows: int, threads: int) -> None:
     parts = max(1, min(threads, rows // _ROWS_FOR_A_THREAD))
     bounds = [rows * part // parts for part in range(parts + 1)]
     in_threads(work, map(slice, bounds, bounds[1:]), parts)
-
-
-@dataclass(frozen=True)
-class Batches(Generic[T]):
-    """Rows in batches. A fit sees all of its rows through these two steps alone."""
-
-    items: Sequence[T]
-    threads: int = 1
-
-    def map(self, step: Callable[[T], R]) -> "Batches[R]":
-        return Batches(in_threads(step, self.items, self.threads), self.threads)
-
-    def total(self, step: Callable[[T], R]) -> R:
-        """Add up the statistics of each batch with ``+``, in order, so lists are joined."""
-        total: Any = None
-        for start in range(0, len(self.items), self.threads):
-            for part in in_threads(step, self.items[start : start + self.threads], self.threads):
-                total = part if total is None else total + part
-        return cast("R", total)

@@ -1,6 +1,7 @@
 """The errors and warnings that a user can cause."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -23,6 +24,18 @@ def need(module: str, extra: str) -> Any:
         return import_module(module)
     except ImportError:
         raise WhyflagError(f"This needs {module}: pip install 'whyflag[{extra}]'") from None
+
+
+@contextmanager
+def no_room() -> Iterator[None]:
+    """Explain a failure to write a temporary file."""
+    try:
+        yield
+    except OSError as error:
+        raise WhyflagError(
+            f"A large table needs temporary files, and they cannot be written ({error.strerror}). "
+            "Set TMPDIR to a folder with about three times the input's unpacked size free."
+        ) from None
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

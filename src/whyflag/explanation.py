@@ -105,3 +105,19 @@ class WordedExplanation(Explanation):
 
     def _sentences(self, rows: Ints) -> list[str]:
         return self.describe(rows)
+
+
+def results_of(
+    verdicts: Any, scores: Floats, flagged: Any, rows: Ints, reasons: list[str]
+) -> pl.DataFrame:
+    """Return the columns of ``whyflag score``. Only the ``rows`` have ``reasons``."""
+    texts = np.full(len(scores), len(reasons))
+    texts[rows] = np.arange(len(reasons))
+    return pl.DataFrame(
+        {
+            "verdict": verdicts,
+            "score": scores,
+            "flagged": pl.Series(flagged, dtype=pl.Boolean),
+            "reason": pl.Series([*reasons, None], dtype=pl.String).gather(texts),
+        }
+    )

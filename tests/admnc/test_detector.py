@@ -10,7 +10,6 @@ import whyflag
 from benchmarks.datasets import anomaly_set, anomaly_split
 from tests.printed import recount, selects
 from whyflag import ADMNCDetector, WhyflagError
-from whyflag.admnc import detector as detector_module
 from whyflag.flows.simulation import simulate_flows
 from whyflag.trees.conditions import conjunction
 
@@ -180,7 +179,7 @@ def test_only_categories_and_more_columns_than_rows(settings):
 def test_order_batches_threads_and_library_change_nothing(settings, flows, convert, monkeypatch):
     model = ADMNCDetector(n_jobs=1, **settings).fit(flows)
     why = model.explain(flows)
-    monkeypatch.setattr(detector_module, "BATCH_ROWS", 700)
+    monkeypatch.setattr("whyflag.table.parts._ENCODED_ROWS", 700)
     other = ADMNCDetector(n_jobs=2, **settings).fit(
         convert(flows.sample(fraction=1, shuffle=True, seed=1))
     )

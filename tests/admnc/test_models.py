@@ -17,7 +17,8 @@ from whyflag.admnc.pruning import Complexity, prune
 from whyflag.admnc.ranks import Ranks
 from whyflag.admnc.regression import Rows, grow
 from whyflag.admnc.scaling import Scaling
-from whyflag.compute import Batches
+from whyflag.batches import Batches
+from whyflag.evaluation.sketch import Sketch
 from whyflag.table.grid import Grid
 from whyflag.table.schema import Schema
 from whyflag.trees.conditions import Range
@@ -112,7 +113,7 @@ def test_em_is_scikit_learns(pieces):
 def test_the_logistic_model_is_a_regression_on_masked_rows():
     rng = np.random.default_rng(3)
     points = draw(rng, random_mixture(rng, 2, 3), 400)
-    own = logistic.Logistic.fit(Batches([(points, np.ones(400))]), 3, np.full(6, 1 / 3))
+    own = logistic.Logistic.start(3, np.full(6, 1 / 3)).improved(Batches([(points, np.ones(400))]))
     masked = np.hstack([np.tile(points.z.T, (6, 1)), np.repeat(np.eye(6), 400, axis=0)])
     ones = (points.levels == np.arange(6)[:, None, None]).any(axis=1).ravel()
     peer = LogisticRegression(C=1 / (400 * logistic.PENALTY), fit_intercept=False, tol=1e-9).fit(
@@ -177,7 +178,7 @@ def test_the_grid_agrees_with_bins(flows, most):
 
 def test_ranks_are_exact_at_the_odd_end_and_close_elsewhere():
     scores = np.random.default_rng(5).normal(size=50_000).round(4)
-    found = Ranks.of(scores, np.ones(50_000)).at_most(scores)
+    found = Ranks.of(Sketch.of(scores)).at_most(scores)
     exact = np.searchsorted(np.sort(scores), scores, "right")
     assert np.array_equal(found[exact <= 500], exact[exact <= 500])
     assert ((found <= exact) & (found >= exact * 0.998)).all()
@@ -194,12 +195,13 @@ def test_the_tree_is_cart(seed):
     grid = Grid.fit(batch, schema.features, np.ones(600), 40)
     binned = grid.of(batch.stack(grid.names))
     parts = [
-        Rows(binned[:, at].copy(), y[at], np.zeros(300, np.uint16))
+        Rows(binned[:, at].copy(), y[at], np.zeros(300, bool))
         for at in (slice(300), slice(300, 600))
     ]
-    leaves = grow(Batches(parts), [grid.bins(at, schema.by_name) for at in range(4)], 3).apply(
-        batch
-    )
+    columns = [grid.bins(at, schema.by_name) for at in range(4)]
+    splits = grow(Batches(parts), columns, 3)
+    leaves = splits.tree(columns).apply(batch)
+    assert np.array_equal(splits.leaves(binned), leaves)
     own = (np.bincount(leaves, y) / np.bincount(leaves))[leaves]
     assert own == pytest.approx(
         DecisionTreeRegressor(max_depth=3, min_samples_leaf=2).fit(X, y).predict(X)

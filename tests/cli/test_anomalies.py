@@ -8,6 +8,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import whyflag
+from whyflag.batches import Batches
 from whyflag.evaluation.ranking import Ranking
 
 
@@ -87,5 +88,7 @@ def test_mistakes(run, write, content, arguments, message):
 
 
 def test_ties_cannot_flatter_the_precision():
-    ranking = Ranking.of(np.array([1, 1, 0, 0, 0], bool), np.array([9.0, 5, 5, 5, 1]), (1, 2, 9))
+    ranking = Ranking.of(
+        Batches([(np.array([1, 1, 0, 0, 0], bool), np.array([9.0, 5, 5, 5, 1]))]), (1, 2, 9)
+    )
     assert ranking.precision_at == {1: 1.0, 2: pytest.approx((1 + 1 / 3) / 2)}

@@ -3,8 +3,9 @@ import pytest
 from scipy.stats import binomtest
 from sklearn import metrics
 
+from whyflag.batches import Batches
 from whyflag.evaluation.metrics import Quality, Share, Truth
-from whyflag.evaluation.splits import hold_out, hold_out_latest
+from whyflag.evaluation.splits import hold_out, latest_from
 from whyflag.table.labels import Classes, Labels
 
 
@@ -23,7 +24,7 @@ def test_figures_agree_with_scikit_learn(count):
     given = np.where(rng.random(500) < 0.7, y, rng.integers(count, size=500))
     labels = Labels.of(y, 500)
     quality = Quality.of(
-        Truth.of(labels, Classes.choose(labels.values, None), np.arange(500)), given
+        Truth(labels, Classes.choose(labels.values, None), np.ones(500), np.ones(500)), given
     )
     assert quality.mcc == pytest.approx(metrics.matthews_corrcoef(y, given))
     assert np.array_equal(quality.confusion, metrics.confusion_matrix(y, given))
@@ -45,13 +46,5 @@ def test_copies_stay_together_whatever_the_order():
 
 
 def test_the_latest_rows_are_held_out():
-    assert hold_out_latest(np.array([5, 1, 1, 1, 2, 2, 9, 5]), 0.3).tolist() == [
-        1,
-        0,
-        0,
-        0,
-        0,
-        0,
-        1,
-        1,
-    ]
+    times = np.array([5.0, 1, 1, 1, 2, 2, 9, 5])
+    assert times[times >= latest_from(Batches([times[:3], times[3:]]), 0.3)].tolist() == [5, 9, 5]

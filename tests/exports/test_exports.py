@@ -11,7 +11,6 @@ import duckdb
 import numpy as np
 import polars as pl
 import pytest
-import sqlglot
 import yaml
 
 import whyflag
@@ -57,7 +56,7 @@ NUMBERS = [
     None,
 ]
 NAMES = ["a b", "id.resp_p", "q\"'`", "*/ \n-- x", "select"]
-TARGETS = ["sqlite", "duckdb", "postgres", "sigma", "c", "python", "onnx"]
+TARGETS = ["sqlite", "duckdb", "postgres", "spark", "sigma", "c", "python", "onnx"]
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +90,9 @@ def postgres():
 def verify(model, target, X, request, **options):
     if target == "c" and not shutil.which("cc"):
         pytest.skip("there is no C compiler")
-    sql = target in TARGETS[:3]
+    if target == "spark":
+        request.getfixturevalue("spark")
+    sql = target in TARGETS[:4]
     made = Export.of(
         model, "sql" if sql else target, **({"dialect": target} if sql else {}), **options
     )
@@ -145,12 +146,12 @@ def test_every_engine_agrees_on_random_models(target, seed, request):
             ),
         ]
     )
-    assert verify(model, target, new, request).differing == []
+    assert verify(model, target, new, request).differing == 0
 
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_detectors_tree(target, flows, request):
-    assert verify(whyflag.ADMNCDetector(0.1).fit(flows), target, flows, request).differing == []
+    assert verify(whyflag.ADMNCDetector(0.1).fit(flows), target, flows, request).differing == 0
 
 
 def test_verification_can_fail(flows, monkeypatch):
@@ -173,7 +174,6 @@ def test_sigma_rules_and_refusals(flows):
     assert len({rule["id"] for rule in rules}) == sum(rule.flags for rule in model.rules_)
     assert rules[0]["logsource"] == {"category": "network", "service": "connection"}
     assert "held-out" in rules[0]["description"] and "orig_" not in str(rules[0]["detection"])
-    sqlglot.parse_one(whyflag.export(model, "sql", dialect="spark", table="db.t"), "spark")
     X = pl.DataFrame({"a|b": np.arange(60.0)})
     other = whyflag.GlassBoostClassifier().fit(X, X["a|b"] > 30)
     for options, message in (

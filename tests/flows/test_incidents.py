@@ -13,9 +13,11 @@ from benchmarks.incidents import LOGS, first_hit
 from benchmarks.splicing import ATTACKS, benign, splice
 from whyflag import WhyflagError
 from whyflag.flows import words
+from whyflag.flows.flows import Flows
 from whyflag.flows.log import CONVERSATION, FlowLog
 from whyflag.flows.simulation import simulate_flows, write_zeek
 from whyflag.flows.views import Views
+from whyflag.table.parts import Parts
 
 pytestmark = pytest.mark.filterwarnings("ignore::whyflag.WhyflagWarning")
 NOON = dt.datetime(2026, 1, 5, 12, tzinfo=dt.UTC)
@@ -118,7 +120,7 @@ def test_time_zones_icmp_and_named_fields(write):
 
 
 def test_views_agree_with_pandas(day):
-    views, table = Views.of(FlowLog.of(day.reverse()).flows), day.to_pandas()
+    views, table = Views.of(Flows.of(Parts.of(day.reverse()))), day.to_pandas()
     table["failed"], table["door"] = (
         table["conn_state"] != "SF",
         table["proto"] + table["id.resp_p"].astype(str),

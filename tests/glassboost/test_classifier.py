@@ -167,7 +167,7 @@ def test_the_papers_last_step_is_scikit_learns_tree():
 
 
 def test_thresholds_are_read_as_xgboost_reports_them(flows):
-    training = GlassBoostClassifier(normal="benign").prepare(flows, flows["label"]).training
+    training = GlassBoostClassifier(normal="benign").prepare(flows, flows["label"]).training()
     booster = Booster(training, np.ones(2), TUNED, 1)
     assert isinstance(booster._model, xgboost.Booster)
     dumped = booster._model.trees_to_dataframe().query(

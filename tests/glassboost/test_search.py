@@ -4,12 +4,11 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from whyflag import Schema, Tree
+from whyflag import GlassBoostClassifier, Tree
 from whyflag.glassboost.budget import _best_leaves
 from whyflag.glassboost.candidates import Candidates
 from whyflag.glassboost.polish import Polish
 from whyflag.glassboost.search import Goal, Search
-from whyflag.glassboost.training import Training
 
 
 def problem(seed, classes, values=4, rows=70):
@@ -18,7 +17,7 @@ def problem(seed, classes, values=4, rows=70):
     pattern = (X[:, 0] > values // 2) ^ (X[:, 1] > values // 3)
     y = np.where(rng.random(rows) < 0.6, pattern, rng.integers(classes, size=rows))
     weights = rng.integers(1, 5, rows).astype(float)
-    training = Training.of(Schema.infer(X).encode(X), y, weights, classes, 0)
+    training = GlassBoostClassifier().prepare(X, y, weights).training()
     return (
         X,
         y,

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 from whyflag import Schema, WhyflagError, WhyflagWarning
 from whyflag.table.binning import Bins
-from whyflag.table.hashing import hash_rows, mix
+from whyflag.table.hashing import hash_rows, mix, uniform
 from whyflag.table.roles import Overrides
 from whyflag.table.sampling import distinct, sample
 from whyflag.table.schema import UNSEEN, Column
@@ -127,10 +127,10 @@ def test_a_sample_keeps_heavy_rows_rare_classes_and_totals():
     hashes = mix(np.arange(100_000, dtype=np.uint64), 0)
     weights, strata = np.ones(100_000), np.zeros(100_000, int)
     weights[5], strata[:30:2] = 50_000, 1
-    chosen, adjusted = sample(hashes, weights, 2000, strata)
+    chosen, adjusted = sample(weights / uniform(hashes), weights, 2000, strata)
     assert len(chosen) <= 2000
     assert {5, *range(0, 30, 2)} <= set(chosen)
     # Three standard errors of a total that is estimated from 2,000 rows.
     assert adjusted.sum() == pytest.approx(weights.sum(), abs=3 * 100_000 / 2000**0.5)
-    backwards, _ = sample(hashes[::-1], weights[::-1], 2000, strata[::-1])
+    backwards, _ = sample((weights / uniform(hashes))[::-1], weights[::-1], 2000, strata[::-1])
     assert set(hashes[::-1][backwards]) == set(hashes[chosen])

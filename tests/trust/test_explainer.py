@@ -21,6 +21,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import whyflag
 from benchmarks.black_boxes import task
 from whyflag import TrustExplainer, WhyflagError, WhyflagWarning
+from whyflag.evaluation.splits import hold_out
 from whyflag.table.grid import Grid
 from whyflag.trust import famd, modes
 
@@ -116,7 +117,7 @@ def test_contributions_are_shapley_values_against_the_other_class():
     y = (X[:, 0] + X[:, 1] * X[:, 2] > 2) * 1
     explainer = TrustExplainer().fit(X, y)
     fitted, row = explainer.explainer_, X[y == 1][rng.integers(100)]
-    held = ~whyflag.trust.fitting.hold_out(*_distinct(explainer, X, y))
+    held = ~hold_out(*_distinct(explainer, X, y))
     passed = X[:27][held & (y[:27] == 0)]
 
     def worth(columns):
@@ -134,7 +135,7 @@ def test_contributions_are_shapley_values_against_the_other_class():
 
 def _distinct(explainer, X, y):
     hashes = whyflag.table.hashing.hash_rows(explainer.schema_.encode(X[:27]))
-    return whyflag.table.hashing.mix(hashes, 0), y[:27], 0.15, 1
+    return hashes, y[:27], 0.15, 1
 
 
 @METHODS

@@ -9,6 +9,7 @@ from whyflag.arrays import Array, Floats, Ints
 from whyflag.compute import kernel
 from whyflag.modelfile import require
 from whyflag.table.grid import Grid
+from whyflag.table.schema import Batch
 
 _COARSE = 4  # bins of a number that are taken together in a coarse context
 _MOST_CELLS = 20_000  # of a context of two columns
@@ -52,13 +53,14 @@ class Contexts:
     spans: Floats
 
     @classmethod
-    def of(cls, plan: Ints, grid: Grid, cells: Floats) -> "Contexts":
-        """Count one batch of columns x rows."""
+    def of(cls, plan: Ints, grid: Grid, batch: Batch, binned: Array) -> "Contexts":
+        """Count one batch, whose bins are columns x rows."""
+        cells = batch.stack(grid.names)
         shapes = _shapes(plan, grid.sizes)
         counts = np.zeros(shapes.prod(axis=1).sum(), np.int64)
         extremes = np.tile([np.inf, -np.inf], (shapes[:, :2].prod(axis=1).sum(), 1))
         spans = np.tile([np.inf, -np.inf], (len(cells), grid.sizes.max(), 1))
-        _count(cells, grid.of(cells), plan, shapes, counts, extremes, spans)
+        _count(cells, binned, plan, shapes, counts, extremes, spans)
         return cls(plan, grid.sizes, counts, extremes, spans)
 
     def __add__(self, other: "Contexts") -> "Contexts":

@@ -125,6 +125,12 @@ class Density:
     def log_density(self, batch: Batch) -> Floats:
         return np.concatenate([self._log_density(self.fields.cells(b)) for b in self._split(batch)])
 
+    def scores_and_bins(self, batch: Batch) -> tuple[Floats, Array]:
+        """Return the log densities, and the bins as columns x rows."""
+        pieces = map(self.fields.cells, self._split(batch))
+        scores, binned = zip(*((self._log_density(c), c.binned) for c in pieces), strict=True)
+        return np.concatenate(scores), np.hstack(binned)
+
     def surprises(self, batch: Batch) -> Floats:
         """Return rows x ``fields.names``. They fall short of the negative log density by what the
         gate leaves out."""

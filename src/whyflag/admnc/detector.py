@@ -3,24 +3,27 @@
 from typing import Any, Self, get_args
 
 import numpy as np
+import polars as pl
 from sklearn.base import OutlierMixin
 from threadpoolctl import threadpool_limits
 
 from whyflag.admnc.details import Details
 from whyflag.admnc.fitting import BINS, Settings, fit_detector
 from whyflag.admnc.mixing import Method, Recipe
-from whyflag.admnc.model import BATCH_ROWS, Detector
+from whyflag.admnc.model import Detector
 from whyflag.admnc.surrogate import Surrogate, TreeSettings
 from whyflag.arrays import Floats, Ints
-from whyflag.compute import Batches, thread_count
+from whyflag.batches import Batches
+from whyflag.compute import thread_count
 from whyflag.errors import WhyflagError, counted
-from whyflag.estimator import TableEstimator, check_choice, check_number, check_whole
+from whyflag.estimator import RowEstimator, check_choice, check_number, check_whole
 from whyflag.evaluation.drift import Profile
-from whyflag.explanation import Explanation
+from whyflag.explanation import Explanation, results_of
 from whyflag.modelfile import Stored
 from whyflag.rules import Rules
-from whyflag.table.frames import as_table
 from whyflag.table.grid import MOST_BINS
+from whyflag.table.leading import Leading
+from whyflag.table.parts import Part
 from whyflag.table.roles import Names
 from whyflag.table.schema import Batch
 from whyflag.trees.tree import Tree
@@ -28,7 +31,7 @@ from whyflag.trees.tree import Tree
 LEAST_ROWS = 10
 
 
-class ADMNCDetector(OutlierMixin, TableEstimator):  # type: ignore[misc]
+class ADMNCDetector(OutlierMixin, RowEstimator):  # type: ignore[misc]
     """Finds the odd rows of a table of numbers and categories, and says why.
 
     Parameters
@@ -97,24 +100,34 @@ class ADMNCDetector(OutlierMixin, TableEstimator):  # type: ignore[misc]
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn what is usual from the rows of ``X``. ``y`` is ignored."""
-        settings, table = self.settings(), as_table(X)
-        schema = self._infer_schema(table)
-        if table.height < LEAST_ROWS:
+        """Learn what is usual from the rows of ``X``. ``y`` is ignored, and if it names a
+        column, so is that."""
+        self.fit_and_score(self._features(self._parts(X), y))
+        return self
+
+    def fit_and_score(self, X: Any) -> Batches[tuple[Part, Floats]]:
+        """Fit, and return the training rows in batches, with their ``score_samples``."""
+        settings, parts = self.settings(), self._parts(X)
+        schema = self._infer_schema(parts)
+        if parts.height < LEAST_ROWS:
             raise WhyflagError(
-                f"The table has only {counted(table.height, 'row')} (n_samples={table.height}). "
+                f"The table has only {counted(parts.height, 'row')} (n_samples={parts.height}). "
                 f"To tell what is usual takes at least {LEAST_ROWS}."
             )
-        batches = Batches(
-            schema.encode(table, copy=False).split(BATCH_ROWS), thread_count(self.n_jobs)
-        )
         # The products are small, and their rounding must not depend on the number of threads.
         with threadpool_limits(1, "blas"):
-            return self.adopt(fit_detector(batches, schema, settings))
+            model, scored = fit_detector(parts, schema, settings)
+        self.adopt(model)
+        return scored
+
+    def fit_predict(self, X: Any, y: Any = None) -> Ints:
+        """Fit, and return -1 for each flagged row of ``X``. No row is scored twice."""
+        scores = np.concatenate(list(self.fit_and_score(X).map(lambda pair: pair[1])))
+        return np.where(scores < self.offset_, -1, 1)
 
     def score_samples(self, X: Any) -> Floats:
         """Return each row's log density. Higher is more normal."""
-        return self._model.scores(self._batch(X), thread_count(self.n_jobs))
+        return self._over_rows(X, self.features_, self._model.scores)
 
     def score_one(self, record: dict[str, Any]) -> float:
         """Return ``score_samples`` of one record, with the least overhead."""
@@ -149,12 +162,27 @@ class ADMNCDetector(OutlierMixin, TableEstimator):  # type: ignore[misc]
         """Return each column's contribution to ``-score_samples``, and a sentence for each row."""
         return self._model.explain(self._batch(X, copy=True), thread_count(self.n_jobs))
 
+    def explain_batch(self, batch: Batch) -> Explanation:
+        return self._model.explain(batch)
+
+    def results(self, batch: Batch) -> pl.DataFrame:
+        scores = self._model.scores(batch)
+        rows = np.flatnonzero(flagged := scores < self.offset_)
+        reasons = (
+            self._model.explain(batch.take(rows), 1, scores[rows]).texts() if len(rows) else []
+        )
+        return results_of(np.where(flagged, -1, 1), -scores, flagged, rows, reasons)
+
     def details(self, X: Any) -> list[Details]:
         """Return the paper's own explanation of the ``top_n`` oddest rows, oddest first."""
-        batch = self._batch(X)
-        scores = self._model.scores(batch, thread_count(self.n_jobs))
-        rows = np.argsort(scores, kind="stable")[: self.top_n]
-        return self._model.details(batch, rows, self.t_filter, self.contamination)
+        model, parts = self._model, self._parts(X)
+        scored = parts.encoded(model.schema).map(
+            lambda p: (p, -model.scores(p.encode(model.schema)))
+        )
+        oddest = Leading.of(scored, self.top_n).part.table
+        return model.details(
+            model.schema.encode(oddest), oddest.rows, self.t_filter, self.contamination
+        )
 
     @property
     def offset_(self) -> float:
@@ -187,11 +215,11 @@ class ADMNCDetector(OutlierMixin, TableEstimator):  # type: ignore[misc]
         return self.surrogate_.rules
 
     def to_stored(self) -> Stored:
-        return Stored.pack(self.kind, self._plain_params(), self._model)
+        return Stored.pack(self.kind, self.plain_params(), self._model)
 
     @classmethod
     def from_stored(cls, stored: Stored) -> Self:
-        estimator, model = cls(**stored.model["parameters"]), stored.unpack(Detector)
+        estimator, model = cls.from_params(stored.model["parameters"]), stored.unpack(Detector)
         estimator.settings()
         model.check()
         return estimator.adopt(model)

@@ -8,7 +8,7 @@ import numpy as np
 from whyflag.admnc.mixture import Mixture, Points, log_sum
 from whyflag.admnc.mixture_kernels import impute_rows
 from whyflag.arrays import Floats
-from whyflag.compute import Batches
+from whyflag.batches import Batches
 
 _SEED_ROWS = 3000
 _LEAST_SHARE = 1e-6  # of a row that a component must take to be told of it

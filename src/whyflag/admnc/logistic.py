@@ -8,11 +8,13 @@ import numpy as np
 from whyflag.admnc.em import Weighted
 from whyflag.admnc.mixture import Points
 from whyflag.arrays import Array, Floats
-from whyflag.compute import Batches
+from whyflag.batches import Batches
 
 # Every row has the same number of ones, so with no penalty the best shared slope is exactly zero.
 PENALTY = 1e-4
-_CELLS = 2**20  # levels x rows at a time
+_CELLS = 2**18  # levels x rows at a time
+_PASSES = 20
+_SETTLED = 1e-4  # the fall in mean loss that a step promises
 
 
 @dataclass(frozen=True)
@@ -23,19 +25,24 @@ class Logistic:
     intercepts: Floats
 
     @classmethod
-    def fit(cls, batches: Batches[Weighted], width: int, shares: Floats) -> "Logistic":
-        """Maximise the first sum of equation 6, less a ridge penalty, by L-BFGS."""
-        from scipy.optimize import minimize
+    def start(cls, width: int, shares: Floats) -> "Logistic":
+        return cls(np.zeros(width), np.log(shares / (1 - shares)))
 
-        def loss(flat: Floats) -> tuple[float, Floats]:
-            sums = batches.total(partial(gather, cls(flat[:width], flat[width:])))
-            return sums[1] / sums[0] + PENALTY * flat @ flat / 2, sums[2:] / sums[
-                0
-            ] + PENALTY * flat
-
-        start = np.concatenate([np.zeros(width), np.log(shares / (1 - shares))])
-        flat = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 50}).x
-        return cls(flat[:width], flat[width:])
+    def improved(self, batches: Batches[Weighted]) -> "Logistic":
+        """Maximise the first sum of equation 6, less a ridge penalty, by Newton's method."""
+        width, best = len(self.slopes), np.inf
+        flat = kept = np.concatenate([self.slopes, self.intercepts])
+        for _ in range(_PASSES):
+            sums = batches.total(partial(gather, Logistic(flat[:width], flat[width:])))
+            if (loss := sums.loss / sums.weight + PENALTY * flat @ flat / 2) > best:
+                flat = (flat + kept) / 2
+                continue
+            gradient = sums.gradient / sums.weight + PENALTY * flat
+            best, kept, flat = loss, flat, flat - sums.solve(gradient)
+            if gradient @ (kept - flat) < _SETTLED:
+                kept = flat
+                break
+        return Logistic(kept[:width], kept[width:])
 
     def log_odds(self, points: Points) -> Floats:
         """Return levels x rows: the log odds of each term's value, be it one or zero."""
@@ -49,20 +56,58 @@ class Logistic:
 
     def log_probabilities(self, points: Points, starts: Array) -> Floats:
         """Return columns x rows: the logarithm of equation 4 over each column's terms."""
-        step = _CELLS // len(self.intercepts) + 1
-        pieces = (points.take(slice(at, at + step)) for at in range(0, max(len(points), 1), step))
-        logs = (-np.logaddexp(0, -self.log_odds(piece)) for piece in pieces)
+        logs = (-_losses(self.log_odds(points.take(own))) for own in self.pieces(len(points)))
         return np.hstack([np.add.reduceat(each, starts[:-1]) for each in logs])
 
+    def pieces(self, rows: int) -> list[slice]:
+        step = max(_CELLS // len(self.intercepts), 256)
+        return [slice(at, at + step) for at in range(0, max(rows, 1), step)]
 
-def gather(model: Logistic, batch: Weighted) -> Floats:
-    """Return the batch's weight, its loss and the loss's gradient, in one array."""
-    points, weights = batch
-    odds = model.log_odds(points)
-    losses = np.logaddexp(0, -odds)
-    errors = -np.expm1(-losses) * weights
-    errors[points.levels, np.arange(len(points))] *= -1
-    slopes = np.nan_to_num(points.z) @ errors.sum(axis=0)
-    return np.concatenate(
-        [[weights.sum(), losses.sum(axis=0) @ weights], slopes, errors.sum(axis=1)]
-    )
+
+def _losses(odds: Floats) -> Floats:
+    """``logaddexp(0, -odds)``, from functions that NumPy vectorises."""
+    return np.log1p(np.exp(-np.abs(odds))) - np.minimum(odds, 0)
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Sums of the loss and its derivatives. The second ones are among the ``slopes``, ``across``
+    from slopes to intercepts, and of the ``intercepts``, which do not depend on one another."""
+
+    weight: float
+    loss: float
+    gradient: Floats
+    slopes: Floats
+    across: Floats
+    intercepts: Floats
+
+    def __add__(self, other: "Statistics") -> "Statistics":
+        return Statistics(*(own + vars(other)[name] for name, own in vars(self).items()))
+
+    def solve(self, gradient: Floats) -> Floats:
+        """Return Newton's step. The intercepts are eliminated first."""
+        width, across = len(self.slopes), self.across / self.weight
+        diagonal = self.intercepts / self.weight + PENALTY
+        reduced = self.slopes / self.weight + PENALTY * np.eye(width) - across / diagonal @ across.T
+        slopes = np.linalg.solve(reduced, gradient[:width] - across @ (gradient[width:] / diagonal))
+        return np.concatenate([slopes, (gradient[width:] - slopes @ across) / diagonal])
+
+
+def gather(model: Logistic, batch: Weighted) -> Statistics:
+    def of(rows: slice) -> Statistics:
+        points, weights = batch[0].take(rows), batch[1][rows]
+        losses, z = _losses(model.log_odds(points)), np.nan_to_num(points.z).astype(np.float64)
+        right = np.exp(-losses)
+        errors = (1 - right) * weights
+        curves = errors * right
+        errors[points.levels, np.arange(len(points))] *= -1
+        return Statistics(
+            weights.sum(),
+            losses.sum(axis=0) @ weights,
+            np.concatenate([z @ errors.sum(axis=0), errors.sum(axis=1)]),
+            z * curves.sum(axis=0) @ z.T,
+            z @ curves.T,
+            curves.sum(axis=1),
+        )
+
+    return Batches[slice](model.pieces(len(batch[0]))).total(of)

@@ -14,9 +14,10 @@ from whyflag.admnc.mixture import Mixture
 from whyflag.admnc.pairs import Clashes
 from whyflag.admnc.scaling import Scale, Scaling
 from whyflag.admnc.smoothing import fit_smoothed, sparse_floors
-from whyflag.admnc.trimming import find_fringe, with_fringe
+from whyflag.admnc.trimming import Forest, with_fringe
 from whyflag.arrays import Bools, Floats, Ints
-from whyflag.compute import Batches, in_threads
+from whyflag.batches import Batches
+from whyflag.compute import in_threads
 from whyflag.table.schema import Batch
 
 Method = Literal["tuned", "paper"]
@@ -40,8 +41,9 @@ class Member:
 
 @dataclass(frozen=True)
 class Recipe:
-    """At most ``passes`` of EM on ``sample`` distinct rows. ``tried`` components are evaluated for
-    a row, or all. A ``trimmed`` fit keeps the fringe apart."""
+    """At most ``passes`` of EM on ``sample`` distinct rows, and if there are more, ``last_passes``
+    on about ``wider``. ``tried`` components are evaluated for a row, or all. A ``trimmed`` fit
+    keeps the fringe apart."""
 
     members: tuple[Member, ...]
     passes: int
@@ -50,6 +52,8 @@ class Recipe:
     trimmed: bool = False
     logistic: bool = False
     held_out: float = HELD_OUT
+    wider: int = 80_000
+    last_passes: int = 1
 
     @classmethod
     def of(cls, method: Method, assume_clean: bool, components: int | None) -> "Recipe":
@@ -58,7 +62,15 @@ class Recipe:
         return replace(recipe, members=tuple(members))
 
 
-PAPER = Recipe((Member("range", 4, 1e-6, 0.0),), 100, None, 50_000, logistic=True)
+PAPER = Recipe(
+    (Member("range", 4, 1e-6, 0.0),),
+    100,
+    None,
+    50_000,
+    logistic=True,
+    wider=250_000,
+    last_passes=10,
+)
 CLEAN = Recipe((Member("spread", 48, 0.05, 2e-4), Member("median", 48, 0.005, 2e-4)), 5, 2, 24_000)
 GUARDED = Recipe(
     (
@@ -73,20 +85,38 @@ GUARDED = Recipe(
 )
 
 
+@dataclass(frozen=True)
+class Rows:
+    cells: Cells
+    weights: Floats
+    fringe: Bools
+
+    def side(self, block: Block, fringe: bool) -> em.Weighted:
+        chosen = self.fringe == fringe
+        return block.points(self.cells).take(chosen), self.weights[chosen]
+
+
 def fit_density(
     fields: Fields,
     sample: tuple[Batch, Floats],
+    wider: Batches[tuple[Batch, Floats]] | None,
     partners: list[list[int]],
     recipe: Recipe,
     seed: int,
     threads: int,
 ) -> Density:
-    """Fit on distinct rows with their weights."""
+    """Fit on distinct rows with their weights, and go on with the statistics of ``wider``."""
     batch, weights = sample
     cells, shares = fields.cells(batch), fields.levels.shares
-    fringe = np.zeros(len(batch), bool)
+    forest, fringe = None, np.zeros(len(batch), bool)
     if recipe.trimmed:
-        fringe = find_fringe(cells, weights, shares, np.random.default_rng(seed))
+        forest, fringe = Forest.fit(cells, weights, shares, np.random.default_rng(seed))
+
+    def prepare(pair: tuple[Batch, Floats]) -> Rows:
+        own = fields.cells(pair[0])
+        return Rows(own, pair[1], forest.fringe(own) if forest else np.zeros(len(pair[1]), bool))
+
+    rows, more = Rows(cells, weights, fringe), None if wider is None else wider.map(prepare).keep()
     # In blocks, a table with more columns than rows still has covariances that mean something.
     widest = int(np.clip(len(batch) // 4, _NARROWEST_BLOCK, _WIDEST_BLOCK))
     groups = _related(cells.numbers, weights, _WIDEST_BLOCK * 4 if recipe.logistic else widest)
@@ -107,13 +137,11 @@ def fit_density(
         )
         prior = em.Prior(floors, 0.0, levels, gaps, recipe.tried or own.components)
         rng = np.random.default_rng([seed, member, group])
-        return Part(block, _fit_mixture((points, weights), fringe, own, recipe.passes, prior, rng))
+        return Part(block, _fit_mixture(block, rows, more, own, recipe, prior, rng))
 
     tasks = [(m, g) for m in range(len(recipe.members)) for g in range(len(groups))]
     parts = tuple(in_threads(fit_part, tasks, threads))
-    logistic = (
-        _fit_logistic(cells, weights, shares, threads) if recipe.logistic and len(shares) else None
-    )
+    logistic = _fit_logistic(rows, more, shares) if recipe.logistic and len(shares) else None
     clashes = Clashes.fit(
         batch.stack(fields.names), fields.grid, weights, [] if recipe.logistic else partners
     )
@@ -121,36 +149,41 @@ def fit_density(
 
 
 def _fit_mixture(
-    sample: em.Weighted,
-    fringe: Bools,
+    block: Block,
+    rows: Rows,
+    more: Batches[Rows] | None,
     member: Member,
-    passes: int,
+    recipe: Recipe,
     prior: em.Prior,
     rng: np.random.Generator,
 ) -> Mixture:
-    def fit(rows: Bools, count: int) -> Mixture:
-        own = sample[0].take(rows), sample[1][rows]
+    def fit(fringe: bool, count: int) -> Mixture:
+        own = rows.side(block, fringe)
         pulled = replace(prior, rows=member.pooling and max(2.0, member.pooling * own[1].sum()))
-        if not member.pooling:
-            return em.improve(em.seed(own, count, pulled, rng), Batches([own]), pulled, passes)
-        return fit_smoothed(own, count, pulled, passes, rng)
+        if member.pooling:
+            mixture, pulled = fit_smoothed(own, count, pulled, recipe.passes, rng)
+        else:
+            start = em.seed(own, count, pulled, rng)
+            mixture = em.improve(start, Batches([own]), pulled, recipe.passes)
+        if more is None or fringe:
+            return mixture
+        core = more.map(lambda each: each.side(block, False))
+        return em.improve(mixture, core, pulled, recipe.last_passes)
 
-    core = fit(~fringe, member.components)
-    if not fringe.any():
+    core = fit(False, member.components)
+    if not rows.fringe.any():
         return core
-    return with_fringe(
-        core, fit(fringe, min(_FRINGE_COMPONENTS, member.components)), *sample, fringe
+    outer = fit(True, min(_FRINGE_COMPONENTS, member.components))
+    return with_fringe(core, outer, block.points(rows.cells), rows.weights, rows.fringe)
+
+
+def _fit_logistic(rows: Rows, more: Batches[Rows] | None, shares: Floats) -> tuple[Block, Logistic]:
+    numbers = rows.cells.numbers
+    block = Block(np.arange(len(numbers)), Scaling.fit("range", numbers, rows.weights), True)
+    model = Logistic.start(len(numbers), shares).improved(Batches([rows.side(block, False)]))
+    return block, model if more is None else model.improved(
+        more.map(lambda r: r.side(block, False))
     )
-
-
-def _fit_logistic(
-    cells: Cells, weights: Floats, shares: Floats, threads: int
-) -> tuple[Block, Logistic]:
-    block = Block(np.arange(len(cells.numbers)), Scaling.fit("range", cells.numbers, weights), True)
-    points = block.points(cells)
-    pieces = [slice(at, at + 2048) for at in range(0, len(points), 2048)]
-    batches = Batches([(points.take(piece), weights[piece]) for piece in pieces], threads)
-    return block, Logistic.fit(batches, len(block.numbers), shares)
 
 
 def _related(numbers: Floats, weights: Floats, widest: int) -> list[Ints]:

@@ -14,12 +14,12 @@ from whyflag.admnc.evidence import Evidence, Witness
 from whyflag.admnc.ranks import Ranks
 from whyflag.admnc.surrogate import Surrogate
 from whyflag.arrays import Floats, Ints
-from whyflag.compute import Batches
+from whyflag.compute import in_threads
 from whyflag.explanation import Explanation, WordedExplanation
 from whyflag.modelfile import require
 from whyflag.table.schema import Batch, Schema
 
-BATCH_ROWS = 2**15
+_BATCH_ROWS = 2**15
 _REASONS = 3  # columns in one row's reason
 _LEAST_PART = 0.25  # of the top contribution, for another column to be named
 
@@ -59,8 +59,9 @@ class Detector:
 
     def scores(self, batch: Batch, threads: int = 1) -> Floats:
         """Return log densities: higher is more normal."""
-        parts = Batches(batch.split(BATCH_ROWS), threads)
-        return np.concatenate(parts.map(self.density.log_density).items)
+        return np.concatenate(
+            in_threads(self.density.log_density, batch.split(_BATCH_ROWS), threads)
+        )
 
     def median(self, name: str) -> float:
         """Return the highest training value in the bin that holds a number's median."""
@@ -69,10 +70,10 @@ class Detector:
         sums = np.cumsum(self.contexts.histograms(context)[0][0, 1:])
         return float(self.contexts.spans[at, 1 + np.searchsorted(sums, sums[-1] / 2), 1])
 
-    def explain(self, batch: Batch, threads: int = 1) -> Explanation:
-        names, scores = self.schema.names, self.scores(batch, threads)
+    def explain(self, batch: Batch, threads: int = 1, scores: Floats | None = None) -> Explanation:
+        names, scores = self.schema.names, self.scores(batch, threads) if scores is None else scores
         places = [names.index(name) for name in self.density.fields.names]
-        own = np.vstack(Batches(batch.split(2048), threads).map(self.density.surprises).items)
+        own = np.vstack(in_threads(self.density.surprises, batch.split(2048), threads))
         own -= self.usual
         # The gate leaves components out, which can only raise a row's surprise. The columns that
         # speak against the row share that part.
@@ -133,10 +134,10 @@ class Detector:
         return [say(count) for count in self.held_out.at_most(scores).tolist()]
 
     def details(
-        self, batch: Batch, rows: Ints, t_filter: float, least_share: float
+        self, chosen: Batch, rows: Ints, t_filter: float, least_share: float
     ) -> list[details.Details]:
-        """Return the paper's explanation of the rows at these positions."""
-        density, chosen = self.density, batch.take(rows)
+        """Return the paper's explanation of each row. ``rows`` has their positions."""
+        density = self.density
         numbers: Sequence[details.Continuous | None] = [None] * len(rows)
         categories: Sequence[details.Categorical | None] = [None] * len(rows)
         if density.fields.numbers:

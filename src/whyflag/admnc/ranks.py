@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from whyflag.arrays import Floats, Ints
+from whyflag.evaluation.sketch import Sketch
 from whyflag.modelfile import require
 
 _GROWTH = 1.002
@@ -14,16 +15,16 @@ _GROWTH = 1.002
 class Ranks:
     """``counts[i]`` rows score at most ``knots[i]``.
 
-    The 500 lowest rows are exact. Beyond them a count falls short by at most 0.2%.
+    The 500 lowest rows are exact. Beyond them a count falls short by at most 0.2%, and by
+    the rows in one cell of the sketch.
     """
 
     knots: Floats
     counts: Ints
 
     @classmethod
-    def of(cls, scores: Floats, weights: Floats) -> "Ranks":
-        values, places = np.unique(scores, return_inverse=True)
-        counts = np.cumsum(np.bincount(places, weights)).round().astype(np.int64)
+    def of(cls, sketch: Sketch) -> "Ranks":
+        values, counts = sketch.values, np.cumsum(sketch.rows).round().astype(np.int64)
         steps = np.floor(np.log(np.maximum(counts, 1)) / np.log(_GROWTH))
         kept = np.diff(steps, prepend=-1) > 0
         kept[-1] = True

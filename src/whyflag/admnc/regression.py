@@ -1,12 +1,13 @@
 """Growing EADMNC's regression tree, one level at a time, from histograms of each batch."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from whyflag.arrays import Array, Bools, Floats
-from whyflag.compute import Batches, kernel
+from whyflag.batches import Batches
+from whyflag.compute import kernel
 from whyflag.table.binning import MISSING_BIN, OTHER_BIN, Bins
 from whyflag.trees.readable import split_of
 from whyflag.trees.tree import Branch, Tree
@@ -16,48 +17,70 @@ _LEAST_LEAF = 2
 
 @dataclass(frozen=True)
 class Rows:
-    """Columns x rows of bins, each row's target, and its node in the level that is being split.
+    """Columns x rows of bins, each row's target, and the rows that are to be ``passed`` over.
 
     The targets are whole numbers, so that their sums do not depend on the order of the rows.
     """
 
     binned: Array
     targets: Floats
-    nodes: Array
+    passed: Bools
 
 
-def grow(rows: Batches[Rows], columns: list[Bins], depth: int) -> Tree:
-    """CART with variance as the impurity. The children of node ``n`` are ``2n`` and ``2n + 1``."""
-    size = max(map(len, columns))
+@dataclass(frozen=True)
+class Splits:
+    """For each node, its column and the bins that go to ``yes``, which are all if it is a leaf.
+
+    The root is node 1, and the children of node ``n`` are ``2n`` and ``2n + 1``.
+    """
+
+    columns: Array
+    sides: Bools
+
+    def nodes(self, binned: Array) -> Array:
+        """Return each row's node in the level below the last, from 0."""
+        nodes = np.ones(binned.shape[1], np.uint32)
+        _descend(binned, self.columns, self.sides, nodes)
+        return nodes - np.uint32(len(self.columns))
+
+    def leaves(self, binned: Array) -> Array:
+        """Return each row's leaf in ``tree``."""
+        reached = np.ones(1, bool)
+        while (count := len(reached)) < len(self.columns):
+            splitting = reached & ~self.sides[count : 2 * count].all(axis=1)
+            reached = np.column_stack([reached, splitting]).ravel()
+        return (np.cumsum(reached) - 1)[self.nodes(binned)]
+
+    def tree(self, columns: list[Bins]) -> Tree:
+        def branch(node: int) -> Branch | None:
+            if node >= len(self.columns) or self.sides[node].all():
+                return None
+            condition = split_of(columns[self.columns[node]], self.sides[node])
+            return Branch(condition, branch(2 * node), branch(2 * node + 1))
+
+        return Tree(branch(1))
+
+
+def grow(rows: Batches[Rows], columns: list[Bins], depth: int) -> Splits:
+    """CART with variance as the impurity."""
     categorical = np.array([bins.column.kind == "category" for bins in columns])
-    levels: list[tuple[Array, Bools]] = []
-    for level in range(depth):
-        histograms = rows.total(partial(_histograms, 2**level, size))
-        splits = [_best_split(node, categorical) for node in histograms]
-        chosen, sides = (np.array(each) for each in zip(*splits, strict=True))
-        levels.append((chosen, sides))
-        rows = rows.map(partial(_descend, chosen, sides))
-
-    def branch(level: int, node: int) -> Branch | None:
-        if level == depth or levels[level][1][node].all():
-            return None
-        column, side = (each[node] for each in levels[level])
-        children = (branch(level + 1, 2 * node + child) for child in (0, 1))
-        return Branch(split_of(columns[column], side), *children)
-
-    return Tree(branch(0, 0))
+    splits = Splits(np.zeros(1, np.intp), np.ones((1, max(map(len, columns))), bool))
+    for _ in range(depth):
+        found = [
+            _best_split(node, categorical) for node in rows.total(partial(_histograms, splits))
+        ]
+        chosen, sides = zip(*found, strict=True)
+        splits = Splits(np.append(splits.columns, chosen), np.vstack([splits.sides, sides]))
+    return splits
 
 
-def _histograms(nodes: int, size: int, rows: Rows) -> Floats:
+def _histograms(splits: Splits, rows: Rows) -> Floats:
     """Return nodes x columns x bins x (rows, sum of targets)."""
-    sums = np.zeros((len(rows.binned), nodes, size, 2))
-    _add(rows.binned, rows.targets, rows.nodes, sums)
-    return sums.transpose(1, 0, 2, 3)
-
-
-def _descend(columns: Array, sides: Bools, rows: Rows) -> Rows:
-    bins = rows.binned[columns[rows.nodes], np.arange(len(rows.nodes))]
-    return replace(rows, nodes=2 * rows.nodes + ~sides[rows.nodes, bins])
+    count, size = splits.sides.shape
+    sums = np.zeros((len(rows.binned), count + 1, size, 2))
+    nodes = np.where(rows.passed, np.uint32(count), splits.nodes(rows.binned))
+    _add(rows.binned, rows.targets, nodes, sums)
+    return sums[:, :count].transpose(1, 0, 2, 3)
 
 
 def _best_split(histogram: Floats, categorical: Bools) -> tuple[int, Bools]:
@@ -90,9 +113,19 @@ def _best_split(histogram: Floats, categorical: Bools) -> tuple[int, Bools]:
 
 
 @kernel()
+def _descend(binned: Array, columns: Array, sides: Bools, nodes: Array) -> None:
+    width = 1
+    while width < len(columns):
+        for row in range(len(nodes)):
+            node = nodes[row]
+            nodes[row] = 2 * node + 1 - sides[node, binned[columns[node], row]]
+        width *= 2
+
+
+@kernel()
 def _add(binned: Array, targets: Floats, nodes: Array, sums: Floats) -> None:
     """Most targets are zero, and counting in integers is the faster for runs of one bin."""
-    starts, odd = nodes.astype(np.uint32) * np.uint32(sums.shape[2]), np.flatnonzero(targets)
+    starts, odd = nodes * np.uint32(sums.shape[2]), np.flatnonzero(targets)
     for j in range(len(binned)):
         bins, own = binned[j], sums[j].reshape(-1, 2)
         counts = np.zeros(len(own), np.int64)

@@ -7,7 +7,7 @@ import numpy as np
 from whyflag.admnc import em
 from whyflag.admnc.mixture import Mixture
 from whyflag.arrays import Array, Floats
-from whyflag.compute import Batches
+from whyflag.batches import Batches
 
 _WATCHED = 7  # one row in so many
 _MOST_WATCHED = 1500
@@ -37,13 +37,15 @@ def sparse_floors(z: Array, weights: Floats) -> Floats:
 
 def fit_smoothed(
     sample: em.Weighted, count: int, prior: em.Prior, passes: int, rng: np.random.Generator
-) -> Mixture:
+) -> tuple[Mixture, em.Prior]:
     """Run EM with ``count`` components or fewer, and with the prior or a stronger one."""
     points, weights = sample
     # A row with copies will be seen again, so only single rows can stand for new ones.
     watched = np.flatnonzero(weights <= np.quantile(weights, 0.5))[::_WATCHED][:_MOST_WATCHED]
     if len(watched) < 5:
-        return em.improve(em.seed(sample, count, prior, rng), Batches([sample]), prior, passes)
+        return em.improve(
+            em.seed(sample, count, prior, rng), Batches([sample]), prior, passes
+        ), prior
     others = np.setdiff1d(np.arange(len(points)), watched)
     learned, checked = (points.take(others), weights[others]), points.take(watched)
 
@@ -72,4 +74,4 @@ def fit_smoothed(
         if fewer[0] < best[0] + _LEAST_GAIN:
             break
         best = fewer
-    return em.improve(best[1], Batches([sample]), best[2], 1)
+    return em.improve(best[1], Batches([sample]), best[2], 1), best[2]

@@ -1,21 +1,21 @@
 """EADMNC's global explanation: a regression tree on the ranks of the scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from whyflag.admnc.draw import Scored, held_whole
+from whyflag.admnc.draw import Holding, held_whole
 from whyflag.admnc.pruning import Complexity, prune, scatter
 from whyflag.admnc.ranks import Ranks
 from whyflag.admnc.regression import Rows, grow
-from whyflag.arrays import Floats
-from whyflag.compute import Batches
+from whyflag.arrays import Array, Bools, Floats, Hashes
+from whyflag.batches import Batches
 from whyflag.evaluation.metrics import Share
 from whyflag.modelfile import require
 from whyflag.rules import Rule, Rules
 from whyflag.table.grid import Grid
-from whyflag.table.schema import Schema
+from whyflag.table.schema import Batch, Schema
 from whyflag.trees.tree import Tree
 
 RELATIVE_PENALTY = 0.003  # the default λ, as a share of the root's variance
@@ -30,6 +30,26 @@ class TreeSettings:
     ndt: float
     penalty: float | None
     depth: int
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Training rows: their bins as columns x rows, the share of each that the density ``held`` out,
+    whether the tree does, and their ``copies`` in all batches, as far as the sample knows them."""
+
+    scores: Floats
+    binned: Array
+    held: Floats
+    untaught: Bools
+    copies: Array
+
+    @classmethod
+    def of(cls, scores: Floats, binned: Array, hashes: Hashes, holding: Holding) -> "Scored":
+        copies = holding.copies_of(hashes).astype(np.uint32)
+        return cls(scores, binned, holding.held_out(hashes), held_whole(hashes), copies)
+
+    def on(self, grid: Grid, batch: Batch) -> "Scored":
+        return replace(self, binned=grid.of(batch.stack(grid.names)))
 
 
 @dataclass(frozen=True)
@@ -64,18 +84,17 @@ class Surrogate:
             own[odd] = np.minimum(ranks.below(part.scores[odd]) / ranks.rows, settings.ndt)
             return own
 
-        def binned(part: Scored) -> Rows:
-            seen = ~held_whole(part.hashes)
-            whole = np.round((settings.ndt - targets(part)[seen]) * 4 * ranks.rows)
-            bins = grid.of(part.batch.stack(grid.names)).compress(seen, axis=1)
-            return Rows(bins, whole, np.zeros(len(whole), np.uint16))
+        def taught(part: Scored) -> Rows:
+            whole = np.round((settings.ndt - targets(part)) * 4 * ranks.rows)
+            return Rows(part.binned, whole, part.untaught)
 
         columns = [grid.bins(at, schema.by_name) for at in range(len(grid.names))]
-        tree = grow(rows.map(binned), columns, settings.depth)
+        splits = grow(rows.map(taught), columns, settings.depth)
+        tree = splits.tree(columns)
         leaves = len(tree.paths)
 
         def add(part: Scored) -> Floats:
-            places, own = tree.apply(part.batch) + leaves * held_whole(part.hashes), targets(part)
+            places, own = splits.leaves(part.binned) + leaves * part.untaught, targets(part)
             terms = None, own, own * own, part.scores < offset, 1 / part.copies
             return np.stack([np.bincount(places, term, 2 * leaves) for term in terms], axis=1)
 

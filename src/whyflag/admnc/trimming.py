@@ -4,12 +4,15 @@ A mixture would give a cluster of attacks a component of its own. So the rows th
 forest finds oddest, the fringe, are fitted apart and count for little.
 """
 
+from dataclasses import dataclass, replace
+from typing import Any
+
 import numpy as np
 
 from whyflag.admnc.density import Cells
 from whyflag.admnc.mixture import Mixture, Points
 from whyflag.admnc.scaling import Scaling
-from whyflag.arrays import Bools, Floats
+from whyflag.arrays import Array, Bools, Floats
 
 FRINGE = 0.1
 _FOREST_ROWS = 4096
@@ -17,22 +20,43 @@ _BEYOND = 3  # times the distance from the middle of the core to its edge, in lo
 _LEAST_SHARE, _LEAST_ROWS = 0.05, 10  # of the fringe, that make a cluster
 
 
-def find_fringe(cells: Cells, weights: Floats, shares: Floats, rng: np.random.Generator) -> Bools:
-    """Mark the oddest rows. The forest sees a category as its log share."""
-    from sklearn.ensemble import IsolationForest
+@dataclass(frozen=True)
+class Forest:
+    """It sees a category as its log share, and which of the numbers with ``gaps`` are missing. Rows
+    that it scores at most ``cut`` are the fringe."""
 
-    z = Scaling.fit("spread", cells.numbers, weights).apply(cells.numbers)
-    absent = np.isnan(z)
-    columns = [np.nan_to_num(z), absent[absent.any(axis=1)], np.log(shares[cells.levels])]
-    table = np.ascontiguousarray(np.vstack(columns).T, np.float32)
-    drawn = rng.choice(len(table), _FOREST_ROWS, p=weights / weights.sum())
-    forest = IsolationForest(
-        max_samples=min(256, round(weights.sum())), random_state=int(rng.integers(2**31))
-    )
-    order = np.argsort(forest.fit(table[drawn]).score_samples(table), kind="stable")
-    fringe = np.zeros(len(table), bool)
-    fringe[order] = np.cumsum(weights[order]) <= FRINGE * weights.sum()
-    return fringe
+    scaling: Scaling
+    gaps: Bools
+    shares: Floats
+    model: Any = None
+    cut: float = -np.inf
+
+    @classmethod
+    def fit(
+        cls, cells: Cells, weights: Floats, shares: Floats, rng: np.random.Generator
+    ) -> tuple["Forest", Bools]:
+        """Also mark the oddest of these rows."""
+        from sklearn.ensemble import IsolationForest
+
+        scaling = Scaling.fit("spread", cells.numbers, weights)
+        forest = cls(scaling, np.isnan(cells.numbers).sum(axis=1) > 0, shares)
+        table = forest._table(cells)
+        drawn = rng.choice(len(table), _FOREST_ROWS, p=weights / weights.sum())
+        model = IsolationForest(
+            max_samples=min(256, round(weights.sum())), random_state=int(rng.integers(2**31))
+        )
+        scores = model.fit(table[drawn]).score_samples(table)
+        order, fringe = np.argsort(scores, kind="stable"), np.zeros(len(table), bool)
+        fringe[order] = np.cumsum(weights[order]) <= FRINGE * weights.sum()
+        return replace(forest, model=model, cut=scores[fringe].max(initial=-np.inf)), fringe
+
+    def fringe(self, cells: Cells) -> Bools:
+        return self.model.score_samples(self._table(cells)) <= self.cut
+
+    def _table(self, cells: Cells) -> Array:
+        z = self.scaling.apply(cells.numbers)
+        columns = [np.nan_to_num(z), np.isnan(z[self.gaps]), np.log(self.shares[cells.levels])]
+        return np.ascontiguousarray(np.vstack(columns).T, np.float32)
 
 
 def with_fringe(

@@ -60,6 +60,7 @@ def anomalies(
     ] = False,
     seed: options.Seed = 0,
     threads: options.Threads = None,
+    spark: options.Spark = None,
     top: Annotated[int, Option(min=0, help="The most entries to print.")] = 20,
     json: options.Json = False,
     roles: dict[str, Any],
@@ -72,6 +73,7 @@ def anomalies(
     from whyflag.flows.finder import IncidentFinder
     from whyflag.jobs.anomalies import Tables, judge_rows
     from whyflag.jobs.incidents import judge_flows
+    from whyflag.jobs.scanning import Scanner
     from whyflag.table.formats import recognise
 
     model = ADMNCDetector(
@@ -88,8 +90,12 @@ def anomalies(
         n_jobs=threads,
         **roles,
     )
-    tables, fields = Tables.read(files, baseline, label, reading), options.field_roles(field)
-    absent = lacking(tables.rows.columns, fields)
+    fields, scanner = (
+        options.field_roles(field),
+        Scanner(reading, threads, options.start_spark(spark)),
+    )
+    tables = Tables.read(scanner, files, baseline, label, normal)
+    absent = lacking(tables.rows.names, fields)
     if not single_rows and (not absent or fields or ignore_file):
         if every_row or details or any(roles.values()):
             raise WhyflagError(
@@ -99,7 +105,7 @@ def anomalies(
         finder = IncidentFinder(
             fields=fields, timezone=timezone, method=method, random_state=seed, n_jobs=threads
         )
-        flows = judge_flows(tables, finder, normal, ignore_file, max(top, 100))
+        flows = judge_flows(tables, finder, ignore_file, max(top, 100))
         printing.finish(
             flows,
             output,
@@ -109,13 +115,13 @@ def anomalies(
         return
     if ignore_file or fields:
         raise WhyflagError("--ignore-file and --field are for incidents, not for --single-rows.")
-    if 0 < len(absent) < len(NEEDED) or (absent and recognise(tables.rows.columns)):
+    if 0 < len(absent) < len(NEEDED) or (absent and recognise(tables.rows.names)):
         text = (
             f"This log has no field for {listing(absent)}, so single rows are scored. Name "
             "fields with --field."
         )
         tables.notes.append(Note(text))
-    run = judge_rows(tables, model, normal, every_row=every_row)
+    run = judge_rows(tables, model, every_row=every_row)
     printing.finish(
         run, output, json and partial(_summary, run, top), partial(_print, run, top, details)
     )
@@ -123,19 +129,20 @@ def anomalies(
 
 def _oddest(run: "AnomaliesRun", top: int) -> "pl.DataFrame":
     """Return the oddest flagged rows with their ``copies``, each once."""
-    import numpy as np
+    import polars as pl
 
-    from whyflag.table.hashing import hash_rows
-
-    flagged = run.order[: run.flagged]
-    _, first, copies = np.unique(
-        hash_rows(run.model.schema_.encode(run.rows[flagged])),
-        return_index=True,
-        return_counts=True,
+    oddest = run.judged.oddest(top)
+    reasons = pl.Series(
+        run.model.explain_batch(run.model.schema_.encode(oddest.part.table)).texts(),
+        dtype=pl.String,
     )
-    chosen = np.argsort(first)[:top]
-    return run.results(flagged[first[chosen]])["row", "score", "reason"].with_columns(
-        copies=copies[chosen]
+    return pl.DataFrame(
+        {
+            "row": oddest.part.table.rows + 1,
+            "score": oddest.scores,
+            "reason": reasons,
+            "copies": oddest.copies,
+        }
     )
 
 
@@ -143,9 +150,9 @@ def _summary(run: "AnomaliesRun", top: int) -> dict[str, Any]:
     tree = run.model.surrogate_
     return {
         "method": run.model.method,
-        "rows": run.rows.height,
+        "rows": run.judged.height,
         "baseline_rows": run.baseline_rows,
-        "flagged": run.flagged,
+        "flagged": run.judged.flagged,
         "threshold": -run.model.offset_,
         "features": run.model.features_,
         "top": _oddest(run, top).to_dicts(),
@@ -161,9 +168,9 @@ def _summary(run: "AnomaliesRun", top: int) -> dict[str, Any]:
 
 
 def _print(run: "AnomaliesRun", top: int, details: bool) -> None:
-    model, rows = run.model, run.rows.height
+    model, rows = run.model, run.judged.height
     columns = counted(len(model.features_), "column")
-    found = f"Flagged {run.flagged:,} of {counted(rows, 'row')}, on {columns}"
+    found = f"Flagged {run.judged.flagged:,} of {counted(rows, 'row')}, on {columns}"
     expected = max(model.contamination, 1 / (model.n_held_out_ + 1)) * rows
     if run.baseline_rows is None:
         printing.say(f"{found}: the oddest {100 * model.contamination:g}%. Odd need not mean bad.")
@@ -178,7 +185,13 @@ def _print(run: "AnomaliesRun", top: int, details: bool) -> None:
     for rank, (row, _, reason, copies) in enumerate(oddest.iter_rows(), 1):
         more = f" and {copies - 1:,} more like it" * (copies > 1)
         printing.say(f"Row {row:,}{more}: {reason}", f"{rank:>3}. ")
-        for line in str(model.details(run.rows[row - 1])[0]).splitlines() if details else ():
+        for line in (
+            str(
+                model.details(run.judged.oddest(top).part.table.to_frame()[rank - 1])[0]
+            ).splitlines()
+            if details
+            else ()
+        ):
             printing.say(line, "     - ")
     _print_tree(model.surrogate_, top)
     if ranking := run.ranking:

@@ -12,17 +12,20 @@ def check(
     *,
     label: options.Label = None,
     normal: options.Normal = None,
+    threads: options.Threads = None,
+    spark: options.Spark = None,
     json: options.Json = False,
     roles: dict[str, Any],
     reading: ReadOptions,
 ) -> None:
     """Show each column's kind and role, and what would mislead a model."""
+    options.limit_threads(threads)
     from whyflag.jobs import checking
-    from whyflag.jobs.reading import read_with_notes
+    from whyflag.jobs.scanning import Scanner
 
-    read = read_with_notes(files, reading, label=label)
+    read = Scanner(reading, threads, options.start_spark(spark))(files, label)
     printing.tell(read.notes)
-    found = checking.check(read.frame, label, normal=normal, **roles)
+    found = checking.check(read.parts, label, normal=normal, **roles)
     if json:
         columns = found.columns.to_dicts()
         summary = {"rows": found.rows, "format": found.format, "columns": columns}

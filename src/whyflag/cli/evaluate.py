@@ -1,6 +1,5 @@
 """``whyflag evaluate``."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -24,6 +23,8 @@ def evaluate(
         Path | None,
         Option(metavar="FILE", help="After drift, save rules refitted on the same columns."),
     ] = None,
+    threads: options.Threads = None,
+    spark: options.Spark = None,
     json: options.Json = False,
     reading: ReadOptions,
 ) -> None:
@@ -31,24 +32,24 @@ def evaluate(
 
     For an explainer, the label is the black box's verdicts.
     """
-    from whyflag.jobs.checking import Labelled
+    options.limit_threads(threads)
     from whyflag.jobs.evaluating import evaluate
-    from whyflag.jobs.reading import read_with_notes
+    from whyflag.jobs.scanning import Scanner
     from whyflag.jobs.storage import load, save
     from whyflag.names import find_column
+    from whyflag.table.labelling import LabelColumn
 
-    loaded = load(model)
+    loaded = load(model).set_params(n_jobs=threads)
     texts = () if loaded.kind == "flows" else loaded.schema_.text_columns
-    read = read_with_notes(files, replace(reading, text=reading.text + texts), label=label)
+    read = Scanner(reading, threads, options.start_spark(spark)).with_text(texts)(files, label)
     printing.tell(read.notes)
-    X, y = read.frame, None
+    rows = read.parts
     if label is not None:
-        rows = Labelled.of(
-            X, find_column(label, X.columns, "label"), normal or getattr(loaded, "normal", None)
-        )
-        X, y = rows.X, rows.y
-        printing.tell(Note(finding.message, finding.serious) for finding in rows.findings)
-    found = evaluate(loaded, X, y, normal=normal)
+        name = find_column(label, rows.names, "label")
+        column = LabelColumn.of(rows, name, normal or getattr(loaded, "normal", None))
+        rows = column.take(rows)
+        printing.tell(Note(finding.message, finding.serious) for finding in column.findings)
+    found = evaluate(loaded, rows, normal=normal)
     if json:
         printing.as_json(
             {

@@ -41,6 +41,7 @@ def explain(
     ] = 0,
     seed: options.Seed = 0,
     threads: options.Threads = None,
+    spark: options.Spark = None,
     top: Annotated[int, Option(min=0, help="The most columns and rows to print.")] = 5,
     json: options.Json = False,
     roles: dict[str, Any],
@@ -69,14 +70,13 @@ def explain(
         run_model_code=run_model_code,
         verify=verify,
         options=reading,
+        spark=options.start_spark(spark),
     )
     printing.finish(run, output, json and partial(_summary, run, top), partial(_print, run, top))
 
 
 def _highest(run: "ExplanationsRun", top: int) -> "pl.DataFrame":
-    ordered = run.results["row", "score", "reason"].sort(
-        "score", descending=True, maintain_order=True
-    )
+    ordered = run.highest()["row", "score", "reason"]
     return ordered.unique("reason", keep="first", maintain_order=True).head(top)
 
 
@@ -84,8 +84,8 @@ def _summary(run: "ExplanationsRun", top: int) -> dict[str, Any]:
     explainer = run.explainer
     return {
         "method": explainer.method,
-        "rows": run.results.height,
-        "unreliable_rows": int((~run.results["reliable"]).sum()),
+        "rows": run.explained.height,
+        "unreliable_rows": run.explained.unreliable,
         "classes": explainer.classes_.tolist(),
         "fidelity": explainer.fidelity_,
         "fidelity_text": str(explainer.fidelity_),
@@ -104,9 +104,9 @@ def _print(run: "ExplanationsRun", top: int) -> None:
         fidelity.model_calls
     )
     printing.say(
-        f"Explained {counted(run.results.height, 'row')} with "
+        f"Explained {counted(run.explained.height, 'row')} with "
         f"{counted(len(explainer.representatives_), 'term')}; "
-        f"{int((~run.results['reliable']).sum()):,} have no confident reason.{asked}"
+        f"{run.explained.unreliable:,} have no confident reason.{asked}"
     )
     shown = explainer.importances_.head(top).iter_rows()
     printing.table(

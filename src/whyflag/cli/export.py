@@ -1,7 +1,6 @@
 """``whyflag export``."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -49,7 +48,7 @@ def export(
     """Write rules, or a detector's tree, for another engine."""
     from whyflag.jobs.exporting import Export
     from whyflag.jobs.outputs import write_file
-    from whyflag.jobs.reading import read_with_notes
+    from whyflag.jobs.scanning import Scanner
     from whyflag.jobs.storage import load
 
     loaded, names = load(model), options.field_roles(rename, "--rename")
@@ -71,10 +70,8 @@ def export(
             )
         )
     if verify:
-        read = read_with_notes(
-            verify, replace(reading, text=reading.text + loaded.schema_.text_columns)
-        )
-        result = made.verify(read.frame, connection)
+        read = Scanner(reading).with_text(loaded.schema_.text_columns)(verify)
+        result = made.verify(read.parts, connection)
         if result.differing:
             raise WhyflagError(f"{result} Nothing was written.")
         notes += [*(note for note in read.notes if note.serious), Note(str(result))]

@@ -4,6 +4,8 @@ import functools
 import inspect
 import os
 from collections.abc import Callable
+from contextlib import ExitStack
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +13,8 @@ from typer import Argument, Option
 
 from whyflag.errors import WhyflagError
 from whyflag.readers.options import DateOrder, DecimalMark, FileFormat, ReadOptions
+
+RESOURCES: ContextVar[ExitStack] = ContextVar("resources")
 
 Files = Annotated[
     list[str],
@@ -36,6 +40,10 @@ Fields = Annotated[
     ),
 ]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A saved model.")]
+Spark = Annotated[
+    str | None,
+    Option(metavar="MASTER", help="Read and work on Spark: local[*], yarn, sc://HOST and so on."),
+]
 Json = Annotated[bool, Option("--json", help="Print the summary as JSON.")]
 
 
@@ -73,6 +81,15 @@ def read_options(
     )
 
 
+def start_spark(master: str | None) -> Any:
+    """Return a session that ends with the command, or ``None``."""
+    if master is None:
+        return None
+    from whyflag.spark.session import session
+
+    return RESOURCES.get().enter_context(session(master))
+
+
 def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
     """Replace a command's ``roles`` and ``reading`` parameters by the options that make them."""
     groups: dict[str, Callable[..., Any]] = {"roles": role_options, "reading": read_options}
@@ -84,7 +101,9 @@ def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**given: Any) -> None:
         made = {name: groups[name](**{n: given.pop(n) for n in options[name]}) for name in groups}
-        command(**given, **made)
+        with ExitStack() as stack:
+            RESOURCES.set(stack)
+            command(**given, **made)
 
     own = [p for name, p in inspect.signature(command).parameters.items() if name not in groups]
     parameters = own + [

@@ -52,6 +52,7 @@ def rules(
     ] = None,
     seed: options.Seed = 0,
     threads: options.Threads = None,
+    spark: options.Spark = None,
     top: Annotated[int, Option(min=0, help="The most rules and labels to print.")] = 25,
     json: options.Json = False,
     roles: dict[str, Any],
@@ -67,7 +68,8 @@ def rules(
         roles["ignore"] = [*(roles["ignore"] or ()), label]
     options.limit_threads(threads)
     from whyflag.glassboost.classifier import GlassBoostClassifier
-    from whyflag.jobs.rules import Split, learn_rules
+    from whyflag.jobs.holding import Split
+    from whyflag.jobs.rules import learn_rules
 
     model = GlassBoostClassifier(
         max_depth or None,
@@ -91,6 +93,7 @@ def rules(
         distill=bool(predictions),
         fields=options.field_roles(field),
         benign=benign,
+        spark=options.start_spark(spark),
     )
     printing.finish(run, output, json and partial(_summary, run), partial(_print, run, top))
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from typer import Exit, Option
 
 from whyflag.cli import options, printing, spinner
+from whyflag.errors import WhyflagError
 from whyflag.readers.options import Note, ReadOptions
 
 
@@ -15,7 +16,7 @@ def score(
     files: options.Files,
     *,
     output: Annotated[
-        Path | None,
+        str | None,
         Option("--output", "-o", metavar="FILE", help="The default is standard output."),
     ] = None,
     to: Annotated[
@@ -24,13 +25,15 @@ def score(
     ] = None,
     flagged: Annotated[bool, Option("--flagged", help="Write only the flagged rows.")] = False,
     threads: options.Threads = None,
+    spark: options.Spark = None,
     reading: ReadOptions,
 ) -> None:
     """Apply a saved model to files, or to a live log on standard input."""
     options.limit_threads(threads)
     if output is None:
         spinner.unwatch()
-    from whyflag.jobs.scoring import score, write_results
+    from whyflag.jobs.scanning import Scanner
+    from whyflag.jobs.scoring import score, score_on_spark, write_results
     from whyflag.jobs.storage import load
 
     skipped = 0
@@ -40,6 +43,15 @@ def score(
         skipped += note.skipped
         printing.tell([note])
 
-    write_results(score(load(model), files, reading, tell, flagged_only=flagged), output, to)
+    loaded = load(model).set_params(n_jobs=threads)
+    if spark and loaded.kind != "flows" and output is None:
+        raise WhyflagError("With --spark, name a new folder for the results with -o.")
+    scanner = Scanner(reading, threads, options.start_spark(spark))
+    if spark and loaded.kind != "flows" and output:
+        for note in score_on_spark(loaded, files, scanner, output, to, flagged_only=flagged):
+            tell(note)
+    else:
+        results = score(loaded, files, scanner, tell, flagged_only=flagged)
+        write_results(results, Path(output) if output else None, to)
     if skipped:
         raise Exit(printing.SKIPPED_LINES)

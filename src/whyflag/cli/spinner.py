@@ -13,17 +13,20 @@ class _Spinner(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if self.progress is None:
             from rich.console import Console
-            from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
+            from rich.progress import BarColumn, Progress, SpinnerColumn, TimeElapsedColumn
 
-            columns = SpinnerColumn(), "{task.description}", TimeElapsedColumn()
+            columns = SpinnerColumn(), "{task.description}", BarColumn(), TimeElapsedColumn()
             self.progress = Progress(
                 *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
             )
             self.progress.add_task("", total=None)
             self.progress.start()
-        self.progress.update(
-            self.progress.task_ids[0], description=record.getMessage(), refresh=True
-        )
+        (task,) = self.progress.task_ids
+        if (share := getattr(record, "share", None)) is not None:
+            # A total that is never reached keeps the clock running over the passes of a stage.
+            self.progress.update(task, total=1.001, completed=share)
+        else:
+            self.progress.update(task, description=record.getMessage(), refresh=True)
 
 
 _SPINNER = _Spinner()
@@ -31,7 +34,7 @@ _SPINNER = _Spinner()
 
 def watch() -> None:
     if sys.stderr.isatty():
-        LOGGER.setLevel(logging.INFO)
+        LOGGER.setLevel(logging.DEBUG)
         LOGGER.addHandler(_SPINNER)
 
 

@@ -6,11 +6,13 @@ a small sample nor a huge one raises false alarms.
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from whyflag import wording
 from whyflag.arrays import Floats, Ints
+from whyflag.batches import Batches
 from whyflag.modelfile import require
 from whyflag.table.grid import Grid
 from whyflag.table.schema import Batch, Schema
@@ -79,13 +81,13 @@ class Profile:
         )
 
     @classmethod
-    def fit(cls, batch: Batch, names: Sequence[str], rows: Ints) -> "Profile":
-        """Choose bins on the first of the given rows, and count all."""
+    def fit(cls, sample: Batch, names: Sequence[str], rows: Batches[Batch]) -> "Profile":
+        """Choose bins on some of the sample, and count all rows."""
         if not names:
             return cls()
-        sample = batch.take(rows[:2000], names)
-        grid = Grid.fit(sample, names, np.ones(len(sample)), _BINS)
-        return cls.of(grid, _counts(grid, batch))
+        some = sample.take(np.arange(0, len(sample), len(sample) // 2000 + 1), names)
+        grid = Grid.fit(some, names, np.ones(len(some)), _BINS)
+        return cls.of(grid, list(rows.total(partial(_counts, grid))))
 
     def check(self, schema: Schema) -> None:
         """Check a profile that was read from a file."""
@@ -94,14 +96,14 @@ class Profile:
             all(len(edges) + 2 == len(counts) for edges, counts in self.columns.values()), "profile"
         )
 
-    def changes(self, batch: Batch, schema: Schema) -> Iterator[Change]:
+    def changes(self, rows: Batches[Batch], schema: Schema) -> Iterator[Change]:
         from scipy.stats import chi2
 
         grid = self._grid(schema)
-        for name, categorical, new in zip(
-            grid.names, grid.categorical, _counts(grid, batch) if grid.names else (), strict=True
-        ):
-            table = _merged(np.array([self.columns[name][1], new], float), categorical)
+        counts = rows.total(partial(_counts, grid)) if grid.names else ()
+        for name, categorical, new in zip(grid.names, grid.categorical, counts, strict=True):
+            old = self.columns[name][1]
+            table = _merged(np.array([old, new[: len(old)]], float), categorical)
             expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
             chance = chi2.sf(((table - expected) ** 2 / expected).sum(), max(table.shape[1] - 1, 1))
             size = float(
@@ -124,8 +126,8 @@ def drifted(changes: Sequence[Change]) -> list[Change]:
     return sorted(found, key=lambda each: -each.size)
 
 
-def _counts(grid: Grid, batch: Batch) -> list[Ints]:
-    counts = [np.zeros(size, np.int64) for size in grid.sizes]
+def _counts(grid: Grid, batch: Batch) -> Ints:
+    counts = np.zeros((len(grid.names), grid.sizes.max()), np.int64)
     for part in batch.split(2**14):
         for total, bins in zip(counts, grid.of(part.stack(grid.names)), strict=True):
             total += np.bincount(bins, None, len(total))

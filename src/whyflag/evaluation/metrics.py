@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from whyflag import wording
 from whyflag.arrays import Array, Bools, Ints
-from whyflag.table.labels import Classes, Labels
+from whyflag.table.census import Cells
+from whyflag.table.labels import Classes, Label, Labels
 
 _Z = 1.959963984540054  # of a two-sided 95% interval
 
@@ -42,28 +44,33 @@ class Share:
 
 @dataclass(frozen=True)
 class Truth:
-    """Labelled rows: their labels, their classes (-1 for a new one), and one copy of each row."""
+    """Groups of labelled rows that a model treats alike: each one's label, its ``rows``, and how
+    many of those are ``distinct``."""
 
     labels: Labels
     classes: Classes
-    codes: Ints
-    first_copy: Bools
+    rows: Array
+    distinct: Array
 
     @classmethod
-    def of(cls, labels: Labels, classes: Classes, distinct_rows: Ints) -> "Truth":
-        first_copy = np.zeros(len(labels.codes), bool)
-        first_copy[distinct_rows] = True
-        return cls(labels, classes, classes.of(labels), first_copy)
+    def of(cls, cells: Cells, labels: tuple[Label, ...], classes: Classes) -> "Truth":
+        """The first key of the cells is their label."""
+        return cls(Labels(labels, cells.keys[0]), classes, cells.rows, cells.distinct)
+
+    @cached_property
+    def codes(self) -> Ints:
+        """Each group's class, or -1 for a new one."""
+        return self.classes.of(self.labels)
 
     def shares(self, hits: Bools, groups: Ints, count: int) -> list[Share]:
-        """Return the share of hits in each of ``count`` groups of rows."""
-        totals = (np.bincount(groups, w, count) for w in (hits, None, self.first_copy))
+        """Return the share of hits in each of ``count`` larger groups."""
+        totals = (
+            np.bincount(groups, w, count) for w in (hits * self.rows, self.rows, self.distinct)
+        )
         return [Share.of(*map(int, numbers)) for numbers in zip(*totals, strict=True)]
 
     def share(self, hits: Bools, among: Bools | bool = True) -> Share:
-        among = np.broadcast_to(among, hits.shape)
-        masks = (hits & among, among, self.first_copy & among)
-        return Share.of(*(int(np.count_nonzero(mask)) for mask in masks))
+        return self.shares(hits, np.broadcast_to(among, hits.shape).astype(np.intp), 2)[1]
 
 
 @dataclass(frozen=True)
@@ -87,9 +94,9 @@ class Quality:
         count, right = len(truth.classes.values), truth.codes == verdicts
         # Rows of a class that the model does not know take one more row and column.
         cells = np.bincount(
-            truth.codes % (count + 1) * (count + 1) + verdicts, None, (count + 1) ** 2
+            truth.codes % (count + 1) * (count + 1) + verdicts, truth.rows, (count + 1) ** 2
         )
-        confusion = cells.reshape(count + 1, count + 1)
+        confusion = cells.reshape(count + 1, count + 1).astype(np.int64)
         labels = truth.labels
         by_label = truth.shares(right, labels.codes, len(labels.values))
         flagged = truth.classes.flagged

@@ -6,6 +6,8 @@ import numpy as np
 
 from whyflag import wording
 from whyflag.arrays import Bools, Floats
+from whyflag.batches import Batches
+from whyflag.evaluation.sketch import Sketch
 
 
 @dataclass(frozen=True)
@@ -20,21 +22,23 @@ class Ranking:
     precision_at: dict[int, float]
 
     @classmethod
-    def of(cls, anomalous: Bools, scores: Floats, tops: tuple[int, ...]) -> "Ranking":
-        """Higher scores are odder. Both kinds of row must be present."""
-        from sklearn.metrics import average_precision_score, roc_auc_score
-
-        _, places, counts = np.unique(-scores, return_inverse=True, return_counts=True)
-        seen, hits = (np.cumsum([0, *each]) for each in (counts, np.bincount(places, anomalous)))
+    def of(cls, rows: Batches[tuple[Bools, Floats]], tops: tuple[int, ...]) -> "Ranking":
+        """Each batch marks its anomalies and has their scores, where higher is odder. Both kinds
+        of row must be present. Scores in one cell of a ``Sketch`` count as tied."""
+        sketch = rows.reduce(
+            lambda own: Sketch.of(-own[1], np.ones(len(own[0])), own[0]), Sketch.merge
+        )
+        seen, hits = np.cumsum(np.vstack([[0, 0], sketch.sums]), axis=0).T
+        total, anomalies = int(seen[-1]), int(hits[-1])
         return cls(
-            len(scores),
-            int(anomalous.sum()),
-            float(roc_auc_score(anomalous, scores)),
-            float(average_precision_score(anomalous, scores)),
+            total,
+            anomalies,
+            float(np.trapezoid(hits / anomalies, (seen - hits) / (total - anomalies))),
+            float(np.diff(hits) @ (hits[1:] / seen[1:]) / anomalies),
             {
                 top: float(np.interp(top, seen, hits) / top)
                 for top in sorted(set(tops))
-                if 0 < top <= len(scores)
+                if 0 < top <= total
             },
         )
 
@@ -43,8 +47,7 @@ class Ranking:
             f", {wording.percent(share)} of the top {n:,}" for n, share in self.precision_at.items()
         )
         return (
-            f"AUROC {self.auroc:.3f}, average precision {self.average_precision:.3f}. "
-            "Anomalies are "
-            f"{wording.percent(self.anomalies / self.rows)} of the {self.rows:,} labelled "
+            f"AUROC {self.auroc:.3f}, average precision {self.average_precision:.3f}. Anomalies "
+            f"are {wording.percent(self.anomalies / self.rows)} of the {self.rows:,} labelled "
             f"rows{tops}."
         )

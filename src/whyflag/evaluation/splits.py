@@ -1,9 +1,18 @@
 """Choosing the rows that a fit does not see."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
 
-from whyflag.arrays import Array, Bools, Hashes, Ints
-from whyflag.table.hashing import mix
+from whyflag.arrays import Bools, Floats, Hashes, Ints
+from whyflag.batches import Batches
+from whyflag.evaluation.sketch import Sketch
+from whyflag.table.census import Census, Distinct
+from whyflag.table.hashing import find, mix, uniform
+from whyflag.table.parts import Part, Parts
+
+_SMALL = 5000  # distinct rows of a stratum
 
 
 def hold_out(hashes: Hashes, strata: Ints, share: float, seed: int) -> Bools:
@@ -23,8 +32,47 @@ def hold_out(hashes: Hashes, strata: Ints, share: float, seed: int) -> Bools:
     return held[groups]
 
 
-def hold_out_latest(times: Array, share: float) -> Bools:
-    """Hold out the latest rows. Rows of one time stay together, on the side nearer to the share."""
-    cut = np.sort(times)[min(int(len(times) * (1 - share)), len(times) - 1)]
-    sides: list[Bools] = [times >= cut, times > cut]
-    return min(sides, key=lambda held: (held.all() or not held.any(), abs(held.mean() - share)))
+@dataclass(frozen=True)
+class Holdout:
+    """``hold_out`` for a table of any size. A row of a large stratum is held out by chance, which
+    comes to the same share, and the rows of the small ones are ``listed``."""
+
+    share: float
+    seed: int
+    listed: Hashes
+    held: Bools
+
+    @classmethod
+    def of(cls, census: Census, sizes: Ints, share: float, seed: int) -> "Holdout":
+        small = census.where(lambda own: sizes[own.strata] <= _SMALL)
+        return cls(share, seed, small.hashes, hold_out(small.hashes, small.strata, share, seed))
+
+    def __call__(self, hashes: Hashes) -> Bools:
+        held, places = uniform(mix(hashes, self.seed)) < self.share, find(self.listed, hashes)
+        held[places >= 0] = self.held[places[places >= 0]]
+        return held
+
+
+def split_by_hash(
+    parts: Parts,
+    hashes: Callable[[Part], Hashes],
+    share: float,
+    seed: int,
+    census: Census | None = None,
+) -> tuple[Parts, Parts]:
+    """Return the rows to learn from and the held-out ones, with their labels as strata. A
+    ``census`` of these hashes and labels is used if it is at hand."""
+    census = census or Census(
+        parts.batches.map(lambda p: Distinct.of(hashes(p), p.codes)), parts.height
+    )
+    holdout = Holdout.of(census, census.sizes(len(parts.labels)), share, seed)
+    return parts.split(lambda part: holdout(hashes(part)))
+
+
+def latest_from(times: Batches[Floats], share: float) -> float:
+    """Return the time from which rows are held out. Rows of one time stay together, on the side
+    nearer to the share."""
+    sketch = times.reduce(Sketch.of, Sketch.merge)
+    later = 1 - np.cumsum(sketch.rows)[:-1] / sketch.rows.sum()
+    last = sketch.values[np.abs(later - share).argmin() if len(later) else 0]
+    return float(np.nextafter(last, np.inf))

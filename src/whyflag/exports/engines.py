@@ -58,6 +58,20 @@ def run_duckdb(text: str, rows: pl.DataFrame) -> Results:
         return _ordered(engine.execute(text).fetchall())
 
 
+def run_spark(text: str, rows: pl.DataFrame, spark: Any) -> Results:
+    table = (
+        rows.with_row_index(_ORDER)
+        .cast({pl.selectors.integer(): pl.Int64})
+        .to_arrow(compat_level=pl.CompatLevel.oldest())
+    )
+    plain = table.rename_columns([f"c{at}" for at in range(table.num_columns)])
+    spark.createDataFrame(plain).toDF(*table.column_names).createOrReplaceTempView(TABLE)
+    try:
+        return _ordered(spark.sql(text).collect())
+    finally:
+        spark.catalog.dropTempView(TABLE)
+
+
 def run_postgres(text: str, rows: pl.DataFrame, connection: str) -> Results:
     """The rows go into a temporary table of the user's own server."""
     psycopg, rows = need("psycopg", "postgres"), rows.with_row_index(_ORDER)

@@ -7,15 +7,14 @@ import polars as pl
 
 from whyflag.admnc.detector import LEAST_ROWS, ADMNCDetector
 from whyflag.admnc.fitting import fit_detector
-from whyflag.admnc.model import BATCH_ROWS, Detector
+from whyflag.admnc.model import Detector
 from whyflag.admnc.trimming import FRINGE
-from whyflag.compute import Batches
-from whyflag.flows.views import RISING
+from whyflag.flows.views import MOST_TRAINING, RISING, Views
+from whyflag.table.parts import Parts
 from whyflag.table.roles import Overrides
 from whyflag.table.schema import Schema
 
 _CANDIDATES = 3000  # rows that are explained
-_MOST_TRAINING = 50_000
 _UNMODELLED = 20.0  # the surprise of every row of a view that is too small to model
 
 
@@ -27,7 +26,7 @@ def fit_view(view: str, rows: pl.DataFrame, model: ADMNCDetector) -> Detector | 
     """
     if rows.height < LEAST_ROWS:
         return None
-    rows, settings = rows.gather_every(rows.height // _MOST_TRAINING + 1), model.settings()
+    rows, settings = rows.gather_every(rows.height // MOST_TRAINING + 1), model.settings()
     if settings.recipe.trimmed:
         logs = pl.col(RISING[view]).fill_null(0).log1p()
         high = ((logs - logs.median()) / logs.std()).fill_nan(0).clip(0) ** 2
@@ -36,9 +35,23 @@ def fit_view(view: str, rows: pl.DataFrame, model: ADMNCDetector) -> Detector | 
     words = frozenset(name for name, kind in rows.schema.items() if not kind.is_numeric())
     schema = Schema.infer(rows, Overrides(categorical=words, keep=frozenset(rows.columns)))
     recipe = replace(settings.recipe, held_out=0.0, trimmed=False)
-    return fit_detector(
-        Batches(schema.encode(rows).split(BATCH_ROWS)), schema, replace(settings, recipe=recipe)
+    return fit_detector(Parts.of(rows), schema, replace(settings, recipe=recipe))[0]
+
+
+def oddest_flows(views: Views, detector: Detector | None, threads: int) -> pl.DataFrame:
+    """Return the candidates among the single flows, by conversation and time."""
+    order, threads = ["density", "conversation", "time", "row"], 1 if views.flows.large else threads
+
+    def oddest(flows: pl.DataFrame) -> pl.DataFrame:
+        if detector is None:
+            return flows.with_columns(density=0.0).head(_CANDIDATES)
+        scores = detector.scores(detector.schema.encode(flows), threads)
+        return flows.with_columns(density=scores).bottom_k(_CANDIDATES, by=order)
+
+    found = views.flows.reduce(
+        oddest, lambda parts: pl.concat(parts).bottom_k(_CANDIDATES, by=order)
     )
+    return found.sort(order[1:])
 
 
 def find_alerts(

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from whyflag.arrays import Array, Bools, Ints
+from whyflag.arrays import Array, Bools
 from whyflag.errors import counted
 from whyflag.flows import words
 from whyflag.flows.log import CONVERSATION
+from whyflag.flows.members import Rivals
 from whyflag.flows.stories import Story
 from whyflag.flows.views import RISING, WINDOWS, Views
 
@@ -19,9 +19,8 @@ COLUMNS: dict[str, Any] = {
     "view": pl.String, "source": pl.String, "destination": pl.String, "protocol": pl.String,
     "port": pl.Int32, "flows": pl.Int64, "first_seen": pl.Datetime("us", "UTC"),
     "last_seen": pl.Datetime("us", "UTC"), "score": pl.Float64, "reason": pl.String,
-    "example_ids": pl.String, "example_rows": pl.String,
+    "example_ids": pl.String, "example_rows": pl.List(pl.Int64),
 }  # fmt: skip
-_EXAMPLES = 3
 _REGULAR = 0.5
 # So many times the baseline's highest make an incident stand out. Bytes have the heavier tail.
 BEYOND = {"flows": 3, "destinations": 3, "ports": 3, "bytes_out": 10}
@@ -37,7 +36,8 @@ _AMOUNTS: dict[str, tuple[str, Callable[[float], str]]] = {
 
 def highest(views: Views, share: float = 1.0) -> dict[str, float]:
     """Return the highest of each amount in each view and window, or a quantile below it."""
-    parts = {"flow": views.flow, "conversation": views.conversation}
+    flows = {name: [max(own, default=0)] for name, own in Rivals.of(views, []).highest.items()}
+    parts = {"flow": pl.DataFrame(flows), "conversation": views.conversation}
     parts |= {window: views.source.filter(window=window) for window in WINDOWS}
     return {
         f"{part} {n}": float(rows[n].fill_null(0).quantile(share, "lower") or 0)
@@ -53,20 +53,8 @@ class Describer:
     that it lacks."""
 
     views: Views
-    ids: pl.Series | None
     limits: dict[str, float] | None
     new: Bools | None
-
-    @cached_property
-    def _starts(self) -> Ints:
-        return np.append(0, np.cumsum(self.views.conversation["flows"].to_numpy(), dtype=np.int64))
-
-    def places(self, story: Story) -> Ints:
-        """Return the positions of the story's flows in their view."""
-        if story.shape == "flow":
-            return np.array([story.alert["at"]])
-        first, sizes = self._starts[story.conversations], np.diff(self._starts)[story.conversations]
-        return np.repeat(first - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
 
     def stands_out(self, story: Story) -> tuple[str | None, str, float] | None:
         """Return the window, name and value of an amount that is far beyond the baseline's."""
@@ -88,34 +76,28 @@ class Describer:
         ]
         return amounts[np.argmax(ratios)] if max(ratios) > 1 else None
 
-    def row(self, story: Story) -> dict[str, Any]:
-        flows, members = (
-            self.views.flow[self.places(story)],
-            self.views.conversation[story.conversations],
-        )
+    def row(self, story: Story, flows: pl.DataFrame, rivals: Rivals) -> dict[str, Any]:
+        """``flows`` is the story's part of ``Members.totals``."""
+        members = self.views.conversation[story.conversations]
         distinct = {name: members[name].n_unique() for name in CONVERSATION}
-        examples = flows["row"].gather(
-            np.unique(np.linspace(0, flows.height - 1, _EXAMPLES).astype(int))
-        )
+        latest = flows.sort("last", "last_row")["last_row"][-1]
+        examples = dict.fromkeys([*flows["first_row"].gather([0, flows.height // 2]), latest])
         sentences = (
             self._what(story, flows, members, distinct),
             _state(flows),
-            self._how_unusual(story),
+            self._how_unusual(story, flows, rivals),
             self._novelty(story),
         )
         return {
             name: members[name][0] if count == 1 else None for name, count in distinct.items()
         } | {
             "view": story.view,
-            "flows": flows.height,
-            "first_seen": flows["time"].min(),
-            "last_seen": flows["time"].max(),
+            "flows": flows["flows"].sum(),
+            "first_seen": flows["first"].min(),
+            "last_seen": flows["last"].max(),
             "score": round(story.score, 3),
             "reason": " ".join(filter(None, sentences)),
-            "example_ids": None
-            if self.ids is None
-            else " ".join(map(str, self.ids.gather(examples))),
-            "example_rows": " ".join(str(row + 1) for row in examples),
+            "example_rows": list(examples),
         }
 
     def _what(
@@ -131,7 +113,8 @@ class Describer:
             if services == 1 and members["service"][0]
             else ""
         )
-        times = flows["time"].dt.epoch("us").to_numpy()
+        times = pl.concat([flows["first"], flows["last"]]).dt.epoch("us").to_numpy()
+        count, failed = int(flows["flows"].sum()), float(flows["failed"].sum())
         lasted = f" over {words.span(np.ptp(times) / 1e6)}" if np.ptp(times) else ""
         if story.shape == "flow":
             lasted = (
@@ -140,28 +123,25 @@ class Describer:
                 else ""
             )
         if story.shape in ("conversation", "flow"):
-            text = f"{who} made {counted(flows.height, 'flow')} to {whom}{service}{lasted}"
-            if flows.height > 1 and members.height == 1 and members["regularity"][0] >= _REGULAR:
+            text = f"{who} made {counted(count, 'flow')} to {whom}{service}{lasted}"
+            if count > 1 and members.height == 1 and members["regularity"][0] >= _REGULAR:
                 text += f", about one every {words.span(members['period'][0])}"
         else:
-            verb = "tried" if 2 * flows["failed"].sum() > flows.height else "contacted"
+            verb = "tried" if 2 * failed > count else "contacted"
             ports = f"{counted(services, 'port')} on " * (services > 1)
             text = f"{who} {verb} {ports}{whom}{service}{lasted}"
-        sent, received, failed = flows["bytes_out"], flows["bytes_in"], flows["failed"]
-        if flows.height > 1 and failed.sum() >= 0.1 * flows.height:
-            text += (
-                f", and {words.share(float(failed.sum()) / flows.height)} went unanswered or "
-                "were refused"
-            )
+        sent, received = flows["bytes_out"], flows["bytes_in"]
+        if count > 1 and failed >= 0.1 * count:
+            text += f", and {words.share(failed / count)} went unanswered or were refused"
         if sent.sum() or received.sum():
-            back = f" and got {words.size(float(received.sum()))}" * (received.count() > 0)
+            back = f" and got {words.size(float(received.sum()))}" * (flows["answers"].sum() > 0)
             text += (
                 f". {'It' if distinct['source'] == 1 else 'They'} sent "
                 f"{words.size(float(sent.sum()))}{back}"
             )
         return f"{text}."
 
-    def _how_unusual(self, story: Story) -> str:
+    def _how_unusual(self, story: Story, flows: pl.DataFrame, rivals: Rivals) -> str:
         """Compare the amount that surprised the detector most with the rest of its view."""
         alert, amounts = story.alert, [name for name in RISING[story.view] if name in _AMOUNTS]
         name = max(amounts, key=lambda each: alert[f"why:{each}"])
@@ -178,37 +158,37 @@ class Describer:
             most = self.limits[f"{window or view} {name}"]
             text = f"no {view} in the baseline {verb} more than {write(most)}"
         else:
-            others, noun = self._others(story, name)
-            if not len(others):
+            if view == "flow":
+                noun, total = view, self.views.count - 1
+                count, most = rivals.beside(name, alert[name])
+            else:
+                others, noun = self._others(story, name, flows)
+                total, count = len(others), int(np.count_nonzero(others >= value))
+                most = np.nan_to_num(others).max(initial=0)
+            if not total:
                 return f"{lead}." if lead else ""
-            count, most = np.count_nonzero(others >= value), np.nan_to_num(others).max()
             if noun in WINDOWS:
                 text = (
-                    f"it {verb} {write(value)} or more in {count:,} of its {len(others):,} "
-                    f"other {noun}s"
+                    f"it {verb} {write(value)} or more in {count:,} of its {total:,} other {noun}s"
                     if count
                     else f"in its other {noun}s it {verb} at most {write(most)}"
                 )
             elif count:
-                text = f"{count:,} of {len(others):,} other {noun}s {verb} {write(value)} or more"
+                text = f"{count:,} of {total:,} other {noun}s {verb} {write(value)} or more"
             else:
                 text = f"no other {noun} {verb} more than {write(most)}"
         return f"{lead}; {text}." if lead else f"{text[0].upper()}{text[1:]}."
 
-    def _others(self, story: Story, name: str) -> tuple[Array, str]:
+    def _others(self, story: Story, name: str, flows: pl.DataFrame) -> tuple[Array, str]:
         """Return the amount in the view's rows that are no part of the story, and what they are."""
-        rows, alert = self.views[story.view], story.alert
-        if story.view != "source":
-            own = story.conversations if story.view == "conversation" else alert["at"]
-            return np.delete(rows[name].to_numpy(), own), story.view
+        rows, alert = getattr(self.views, story.view), story.alert
+        if story.view == "conversation":
+            return np.delete(rows[name].to_numpy(), story.conversations), story.view
         rows = rows.lazy().filter(window=alert["window"]).select("host", "start", name).collect()
         if (others := rows.filter(pl.col("host") != alert["host"])).height:
             return others.group_by("host").agg(pl.col(name).max())[name].to_numpy(), "source"
-        length = WINDOWS[alert["window"]]
-        starts = self.views.flow["time"].gather(self.places(story)).dt.epoch("s") // length * length
-        return rows.filter(~pl.col("start").is_in(starts.implode()))[name].to_numpy(), alert[
-            "window"
-        ]
+        others = rows.filter(~pl.col("start").is_in(flows["start"].implode()))
+        return others[name].to_numpy(), alert["window"]
 
     def _novelty(self, story: Story) -> str:
         if self.new is None or not (count := int(self.new[story.conversations].sum())):
@@ -222,11 +202,8 @@ class Describer:
 
 def _state(flows: pl.DataFrame) -> str:
     """Describe the commonest state, if most flows have it."""
-    *key, count = flows.group_by("state", "history").len().sort("len", "state", "history").row(-1)
-    if (
-        2 * count <= flows.height
-        or (key[0] == "SF" and flows.height > 1)
-        or not (text := words.state(*key))
-    ):
+    states = flows.group_by("state", "history").agg(pl.col("flows").sum())
+    (*key, count), total = states.sort("flows", "state", "history").row(-1), flows["flows"].sum()
+    if 2 * count <= total or (key[0] == "SF" and total > 1) or not (text := words.state(*key)):
         return ""
-    return f"The flow {text}." if flows.height == 1 else f"The typical flow {text}."
+    return f"The flow {text}." if total == 1 else f"The typical flow {text}."

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import msgspec
@@ -16,14 +17,17 @@ from whyflag.arrays import Bools, Floats, Ints
 from whyflag.compute import thread_count
 from whyflag.errors import WhyflagError, counted, listing
 from whyflag.estimator import NotFittedError, TableEstimator, check_whole
-from whyflag.flows.alerts import find_alerts, fit_view
+from whyflag.flows.alerts import find_alerts, fit_view, oddest_flows
 from whyflag.flows.describing import COLUMNS, Describer, highest
-from whyflag.flows.ignoring import are_known_good, read_known_good
-from whyflag.flows.log import CONVERSATION, FlowLog
+from whyflag.flows.fields import find_fields
+from whyflag.flows.flows import Flows
+from whyflag.flows.ignoring import read_known_good
+from whyflag.flows.log import CONVERSATION
+from whyflag.flows.members import Members, Rivals
 from whyflag.flows.stories import Teller, with_every_view
 from whyflag.flows.views import CONTEXT, RISING, Views
 from whyflag.modelfile import Stored, require
-from whyflag.table.frames import as_table
+from whyflag.table.parts import Parts
 
 KnownGoodList = str | os.PathLike[str] | Iterable[str] | None
 _SLACK = np.array([3, 10_000])  # flows and bytes
@@ -56,7 +60,6 @@ class Incidents:
     """``table`` has the incidents, best first. Unpacking gives it and the ``model``.
 
     ``hidden`` counts the flows that were known good, and ``unscored`` the rows that were no flows.
-    ``rows`` has each incident's positions in the log.
     """
 
     table: pl.DataFrame
@@ -65,7 +68,12 @@ class Incidents:
     conversations: int
     hidden: int
     unscored: dict[str, int]
-    rows: list[Ints] = field(repr=False)
+    members: Members = field(repr=False)
+
+    @cached_property
+    def rows(self) -> list[Ints]:
+        """Each incident's positions in the log."""
+        return self.members.rows()
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.table, self.model))
@@ -127,15 +135,18 @@ class IncidentFinder(TableEstimator):
 
     def fit(self, X: Any, y: Any = None, known_good: KnownGoodList = None) -> Self:
         """Learn what is usual in a log."""
-        return self._fit(self._views(X, known_good)[1], X)
+        parts = self._parts(X)
+        return self._fit(self._views(parts, known_good)[1], parts)
 
     def find(self, X: Any, known_good: KnownGoodList = None, top: int = 100) -> Incidents:
         """Return at most ``top`` incidents of a log."""
-        return self._find(*self._views(X, known_good), top)
+        parts = self._parts(X)
+        return self._find(parts, *self._views(parts, known_good), top)
 
     def fit_find(self, X: Any, known_good: KnownGoodList = None, top: int = 100) -> Incidents:
-        log, views = self._views(X, known_good)
-        return self._fit(views, X)._find(log, views, top)
+        parts = self._parts(X)
+        log, views = self._views(parts, known_good)
+        return self._fit(views, parts)._find(parts, log, views, top)
 
     @property
     def detectors_(self) -> dict[str, ADMNCDetector | None]:
@@ -146,12 +157,12 @@ class IncidentFinder(TableEstimator):
         }
 
     def to_stored(self) -> Stored:
-        return Stored.pack(self.kind, self._plain_params(), self._model)
+        return Stored.pack(self.kind, self.plain_params(), self._model)
 
     @classmethod
     def from_stored(cls, stored: Stored) -> Self:
-        finder, model = cls(**stored.model["parameters"]), stored.unpack(FlowModel)
-        finder.fields = dict(msgspec.convert(finder.fields or [], list[tuple[str, str]])) or None
+        finder, model = cls.from_params(stored.model["parameters"]), stored.unpack(FlowModel)
+        finder.fields = msgspec.convert(finder.fields, dict[str, str] | None)
         require(
             isinstance(finder.timezone, str) and model.detectors.keys() == RISING.keys(), "views"
         )
@@ -173,19 +184,18 @@ class IncidentFinder(TableEstimator):
             raise NotFittedError("This IncidentFinder is not fitted yet. Call fit first.")
         return self.model_
 
-    def _views(self, X: Any, known_good: KnownGoodList) -> tuple[FlowLog, Views]:
+    def _views(self, parts: Parts, known_good: KnownGoodList) -> tuple[Flows, Views]:
         entries = [] if known_good is None else read_known_good(known_good)
-        log = FlowLog.of(X, self.fields, self.timezone)
-        flows = log.flows.filter(~are_known_good(log.flows, entries)) if entries else log.flows
-        if flows.is_empty():
+        log = Flows.of(parts, self.fields, self.timezone, entries)
+        if not log.count:
             raise WhyflagError(
                 "Every flow is known good."
-                if log.flows.height
+                if log.hidden
                 else "The log has no flow with a time and two addresses."
             )
-        return log, Views.of(flows)
+        return log, Views.of(log)
 
-    def _fit(self, views: Views, X: Any) -> Self:
+    def _fit(self, views: Views, parts: Parts) -> Self:
         model = ADMNCDetector(
             assume_clean=self.assume_clean,
             method=self.method,
@@ -198,48 +208,59 @@ class IncidentFinder(TableEstimator):
             baseline = Baseline(_keys(views).to_list(), _amounts(views), highest(views))
         self.model_ = FlowModel(
             {view: fit_view(view, views.training(view), model) for view in RISING},
-            views.flow.height,
+            views.count,
             baseline,
-            as_table(X).names,
+            parts.names,
             highest(views, 1.0 if self.assume_clean else 0.95),
         )
         return self
 
-    def _find(self, log: FlowLog, views: Views, top: int) -> Incidents:
+    def _find(self, parts: Parts, log: Flows, views: Views, top: int) -> Incidents:
         check_whole("top", top, 1)
         baseline, threads = self._model.baseline, thread_count(self.n_jobs)
         new, novel = _against(views, baseline) if baseline else (None, None)
         alerts = {
-            view: find_alerts(view, views[view], detector, threads)
+            view: find_alerts(
+                view,
+                oddest_flows(views, detector, threads) if view == "flow" else getattr(views, view),
+                detector,
+                threads,
+            )
             for view, detector in self._model.detectors.items()
         }
         describer, stories = (
-            Describer(views, log.ids, baseline.limits if baseline else None, new),
+            Describer(views, baseline.limits if baseline else None, new),
             Teller(views, novel).tell(alerts),
         )
         if baseline:
             stories.sort(key=lambda story: not describer.stands_out(story))
         stories = with_every_view(stories)[:top]
-        table = pl.DataFrame([describer.row(story) for story in stories], COLUMNS).with_row_index(
-            "rank", 1
-        )
+        members, rivals = Members.of(views, stories), Rivals.of(views, stories)
+        totals = members.totals()
+        rows = [describer.row(*each, rivals) for each in zip(stories, totals, strict=True)]
+        table = self._with_examples(pl.DataFrame(rows, COLUMNS).with_row_index("rank", 1), parts)
         if baseline:
             table = table.with_columns(
                 stands_out=pl.Series(
                     [bool(describer.stands_out(story)) for story in stories], dtype=pl.Boolean
                 )
             )
-        rows = [views.flow["row"].to_numpy()[describer.places(story)] for story in stories]
-        flows = views.flow.height
-        return Incidents(
-            table,
-            self,
-            flows,
-            views.conversation.height,
-            log.flows.height - flows,
-            log.unscored,
-            rows,
-        )
+        if parts.labels:
+            shares = [int(own["attacks"].sum()) / int(own["flows"].sum()) for own in totals]
+            table = table.with_columns(attack_share=pl.Series(shares, dtype=pl.Float64))
+        conversations = views.conversation.height
+        return Incidents(table, self, log.count, conversations, log.hidden, log.unscored, members)
+
+    def _with_examples(self, table: pl.DataFrame, parts: Parts) -> pl.DataFrame:
+        """Write the example rows from 1, and their ids if the log has any."""
+        examples = table["example_rows"].to_list()
+        if name := find_fields(parts.names, self.fields)[0].get("id"):
+            found = parts.select([name]).rows_at(np.array([row for own in examples for row in own]))
+            ids = dict(zip(found.table.rows.tolist(), found.table.column(name), strict=True))
+            texts = [" ".join(str(ids[row]) for row in own) for own in examples]
+            table = table.with_columns(example_ids=pl.Series(texts, dtype=pl.String))
+        texts = [" ".join(str(row + 1) for row in own) for own in examples]
+        return table.with_columns(example_rows=pl.Series(texts, dtype=pl.String))
 
 
 def incidents(

@@ -2,7 +2,7 @@
 
 import ipaddress
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,7 +65,7 @@ def read_known_good(source: str | os.PathLike[str] | Iterable[str]) -> list[Know
     return entries
 
 
-def are_known_good(flows: pl.DataFrame, entries: list[KnownGood]) -> pl.Series:
+def are_known_good(flows: pl.DataFrame, entries: Sequence[KnownGood]) -> pl.Series:
     addresses = {}
     for text in (
         pl.concat([flows["source"], flows["destination"]]).unique()

@@ -9,7 +9,7 @@ import polars as pl
 from whyflag.errors import WhyflagError, listing
 from whyflag.flows.fields import NEEDED, Layout, find_fields
 from whyflag.flows.pairing import paired
-from whyflag.table.frames import as_table, spelled
+from whyflag.table.frames import Table, as_table, spelled
 from whyflag.table.schema import Column
 
 CONVERSATION = ("source", "destination", "protocol", "port")
@@ -46,7 +46,6 @@ class FlowLog:
     """
 
     flows: pl.DataFrame
-    ids: pl.Series | None
     unscored: dict[str, int]
 
     @classmethod
@@ -54,14 +53,22 @@ class FlowLog:
         cls, data: Any, fields: Mapping[str, str] | None = None, timezone: str = "UTC"
     ) -> "FlowLog":
         table = as_table(data)
+        records = cls.of_records(table, fields, timezone)
+        return cls(completed(records.flows, find_fields(table.names, fields)[1]), records.unscored)
+
+    @classmethod
+    def of_records(
+        cls, table: Table, fields: Mapping[str, str] | None, timezone: str, **more: pl.Series
+    ) -> "FlowLog":
+        """Take the steps that need no other row. ``more`` are columns to carry along."""
         found, layout = find_fields(table.names, fields)
         if absent := [role for role in NEEDED if role not in found]:
             raise WhyflagError(
                 f"A flow log needs a field for {listing(absent)}. Name it with --field "
                 f"{absent[0]}=COL (fields= in Python)."
             )
-        cells = {role: table.column(name) for role, name in found.items()}
-        columns = {"time": _utc(cells["time"], timezone)}
+        cells = {role: table.column(name) for role, name in found.items() if role != "id"}
+        columns = {"row": pl.Series(table.rows), "time": _utc(cells["time"], timezone), **more}
         for role in ("source", "destination", "protocol", "state", "history"):
             columns[role] = (
                 spelled(cells[role])
@@ -74,7 +81,7 @@ class FlowLog:
                 if role in cells
                 else pl.repeat(None, table.height, dtype=pl.Float64, eager=True)
             )
-        flows = _in_units(pl.DataFrame(columns).with_row_index("row"), layout)
+        flows = _in_units(pl.DataFrame(columns), layout)
         unscored = {}
         for cause, rows in {
             "management records": pl.col("protocol") == "man",
@@ -82,12 +89,13 @@ class FlowLog:
         }.items():
             if count := flows.select(rows.sum()).item():
                 unscored[cause], flows = count, flows.filter(~rows)
-        flows = paired(flows) if layout.one_way else flows
-        return cls(
-            flows.with_columns(failed=_failed(layout)).drop("source_port"),
-            cells.get("id"),
-            unscored,
-        )
+        return cls(flows, unscored)
+
+
+def completed(records: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    """Pair one-way records, and tell which flows have failed."""
+    flows = paired(records) if layout.one_way else records
+    return flows.with_columns(failed=_failed(layout)).drop("source_port")
 
 
 def _numbers(cells: pl.Series) -> pl.Series:

@@ -49,14 +49,6 @@ class Teller:
         }
         self.of["service"] = views.conversation["service"].cast(pl.String).rank("dense").to_numpy()
         self.surprises = np.zeros(views.conversation.height)
-        self.starts = np.searchsorted(
-            views.flow["host"].to_numpy(), np.arange(self.of["host"][-1] + 2)
-        )
-        self.seconds = views.flow["time"].dt.epoch("s").to_numpy()
-        self.owners, self.sent = (
-            views.flow["conversation"].to_numpy(),
-            views.flow["bytes_out"].fill_null(0).to_numpy(),
-        )
 
     def tell(self, alerts: dict[str, pl.DataFrame]) -> list[Story]:
         """Return the stories, best first. No conversation is in two of them."""
@@ -74,7 +66,9 @@ class Teller:
             .to_dicts()
             for view, rows in alerts.items()
         }
-        windows = [story for alert in best["source"] for story in self._of_window(alert)]
+        raised = alerts["source"].filter(pl.col("at").is_in([a["at"] for a in best["source"]]))
+        inside = self.views.inside(raised).partition_by("at", as_dict=True)
+        windows = [s for a in best["source"] for s in self._of_window(a, inside[a["at"],])]
         scans = self._join_scans([story for story in windows if story.shape != "conversation"])
         single = [story for story in windows if story.shape == "conversation"]
         single += [
@@ -132,16 +126,10 @@ class Teller:
             score += _NEW * (2 * self.novel[members].mean() - 1)
         return Story(view, shape, members, alert, float(score))
 
-    def _of_window(self, alert: dict[str, Any]) -> list[Story]:
+    def _of_window(self, alert: dict[str, Any], inside: pl.DataFrame) -> list[Story]:
         """Find what a source did in a window: one conversation, or a scan of some shape."""
-        own = slice(*self.starts[alert["host"] : alert["host"] + 2])
-        inside = (self.seconds[own] >= alert["start"]) & (self.seconds[own] < alert["end"])
-        members, places, counts = np.unique(
-            self.owners[own][inside], return_inverse=True, return_counts=True
-        )
-        amounts = (
-            np.bincount(places, self.sent[own][inside]) if alert["cause"] == "bytes_out" else counts
-        )
+        members = inside["conversation"].to_numpy()
+        amounts = inside["bytes_out" if alert["cause"] == "bytes_out" else "flows"].to_numpy()
         if alert["cause"] not in ("ports", "destinations") and 2 * amounts.max() > amounts.sum():
             return [self._story("source", "conversation", members[[amounts.argmax()]], alert)]
         # A scan touches each conversation about as often, and a host's regular traffic does not.

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from whyflag.arrays import Bools, Hashes, Ints
+from whyflag.arrays import Hashes
 from whyflag.errors import WhyflagError, counted
-from whyflag.flows.log import CONVERSATION, FlowLog
-from whyflag.table.hashing import mix
+from whyflag.flows.flows import Flows, grouped
+from whyflag.flows.log import CONVERSATION
+from whyflag.table.frames import Table, spelled
 
 _FEW_CONVERSATIONS = 5
 
@@ -52,27 +53,36 @@ class FalseAlerts:
         )
 
 
-def supports(log: FlowLog, leaves: Ints, count: int) -> list[Support]:
-    """``leaves`` has the rule of each row of the log's table."""
-    flows = log.flows.with_columns(leaf=leaves[log.flows["row"].to_numpy()])
-    found = flows.group_by("leaf").agg(
-        pl.struct(CONVERSATION).n_unique(), hosts=pl.col("source").n_unique()
-    )
+def supports(log: Flows, count: int) -> list[Support]:
+    """Each flow's label is its rule."""
+    source = [pl.col("source").first()]
+    conversations = grouped(log.frames, ["label", "key"], source, source)
+    found = conversations.group_by("label").agg(pl.len(), hosts=pl.col("source").n_unique())
     known = {leaf: Support(*figures) for leaf, *figures in found.iter_rows()}
     return [known.get(leaf, Support(0, 0)) for leaf in range(count)]
 
 
-def false_alerts(log: FlowLog, flagged: Bools) -> FalseAlerts:
-    if log.flows.is_empty():
+def false_alerts(log: Flows) -> FalseAlerts:
+    """A flow's label is 1 if it is flagged."""
+    if not log.count:
         raise WhyflagError("The benign log has no flow with a time and two addresses.")
-    own = log.flows.filter(flagged[log.flows["row"].to_numpy()])
-    days = np.ptp(log.flows["time"].dt.epoch("us").to_numpy()) / 86_400e6
-    return FalseAlerts(own.height, own.select(CONVERSATION).unique().height, float(days))
+    times = pl.col("time").dt.epoch("us")
+    first = (
+        pl.col("label").cast(pl.Int64).sum(),
+        times.min().alias("first"),
+        times.max().alias("last"),
+    )
+    later = pl.col("label").sum(), pl.col("first").min(), pl.col("last").max()
+    found = grouped(log.frames, ["key"], first, later)
+    flagged, days = found["label"].to_numpy(), np.ptp(found["first", "last"].to_numpy()) / 86_400e6
+    return FalseAlerts(int(flagged.sum()), int(np.count_nonzero(flagged)), float(days))
 
 
-def conversation_hashes(table: pl.DataFrame, fields: dict[str, str]) -> Hashes:
+def conversation_hashes(table: Table, fields: dict[str, str]) -> Hashes:
     """Hash each row's two addresses and, where the log has them, its protocol and port."""
-    key = pl.struct(fields[role] for role in CONVERSATION if role in fields)
-    return mix(
-        np.zeros(table.height, np.uint64), table.select(key.rank("dense")).to_series().to_numpy()
+    names = dict.fromkeys(fields[role] for role in CONVERSATION if role in fields)
+    return (
+        pl.DataFrame([spelled(table.column(name)) for name in names])
+        .hash_rows(0)
+        .to_numpy(writable=True)
     )

@@ -84,6 +84,7 @@ class Booster:
             verbose_eval=False,
         )
         self._model = model[: model.best_iteration + 1]
+        self._model.set_param({"nthread": 1})  # batches are spread over the threads
         self.rounds: int = self._model.num_boosted_rounds()
         wrong = self.predict(checked.batch, checked.rows) != checked.labels
         self.error_rate = float(np.average(wrong, weights=checked.weights))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from whyflag.arrays import Bools, Floats
+from whyflag.arrays import Bools, Floats, Ints
 from whyflag.glassboost.settling import Settled, by_cost, settle
 from whyflag.glassboost.training import Training
 from whyflag.trees.tree import Tree
@@ -18,25 +18,19 @@ _FIRST_STEP = math.log(4)
 def within_budget(
     grow: Callable[[Floats], Tree], training: Training, normal: int, rate: float
 ) -> Settled:
-    """Search over the cost of a false alarm, and flag the best set of leaves of each tree.
-
-    The training rows must leave one standard error of the budget unspent, because a tree that just
-    meets it on them would exceed it on new rows more often than not.
-    """
-    totals = np.bincount(training.labels, training.weights, 2)
-    allowed = rate * totals[normal]
-    allowed = max(allowed - math.sqrt(allowed * (1 - rate)), 0)
+    """Search over the cost of a false alarm, and flag the best set of leaves of each tree."""
+    allowed = _allowed(training.weights[training.labels == normal].sum(), rate)
     best: tuple[tuple[float, float], Settled] | None = None
     low, high, log_cost, step = -math.inf, math.inf, 0.0, _FIRST_STEP
     for _ in range(_STEPS):
         costs = np.ones(2)
         costs[normal] = math.exp(log_cost)
         grown = settle(grow(costs), training, by_cost(costs))
-        flagged = _best_leaves(grown.weights[:, normal], grown.weights[:, 1 - normal], allowed)
-        caught = grown.weights[flagged].sum(axis=0)
+        verdicts = verdicts_within(grown.weights, normal, rate)
+        caught = grown.weights[verdicts != normal].sum(axis=0)
         merit = (caught[1 - normal], -caught[normal])
         if best is None or merit > best[0]:
-            best = merit, replace(grown, verdicts=np.where(flagged, 1 - normal, normal))
+            best = merit, replace(grown, verdicts=verdicts)
         if grown.weights[grown.verdicts != normal, normal].sum() > allowed:
             low = log_cost
         else:
@@ -47,6 +41,19 @@ def within_budget(
     assert best is not None
     chosen = best[1]
     return settle(chosen.tree, training, lambda leaf, _: int(chosen.verdicts[leaf]))
+
+
+def verdicts_within(weights: Floats, normal: int, rate: float) -> Ints:
+    """Flag the leaves (x classes) that catch the most within the budget."""
+    allowed = _allowed(weights[:, normal].sum(), rate)
+    flagged = _best_leaves(weights[:, normal], weights[:, 1 - normal], allowed)
+    return np.where(flagged, 1 - normal, normal)
+
+
+def _allowed(normal_rows: float, rate: float) -> float:
+    """The training rows must leave one standard error of the budget unspent, because a tree that
+    just meets it on them would exceed it on new rows more often than not."""
+    return max(rate * normal_rows - math.sqrt(rate * normal_rows * (1 - rate)), 0)
 
 
 def _best_leaves(alarms: Floats, attacks: Floats, allowed: float) -> Bools:

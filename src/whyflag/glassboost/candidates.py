@@ -14,7 +14,6 @@ from whyflag.table.hashing import hash_columns
 from whyflag.table.sampling import distinct
 
 _COLUMNS = 20
-_ROWS = 150_000
 _FINE_BINS = 1024
 _CATEGORY_BINS = 256
 _LEAST_CATEGORY = 5.0  # rows
@@ -54,7 +53,7 @@ class Candidates:
         """Take the columns with the most total gain, and ``wanted`` of them if that is more."""
         names = ranked(booster.importance("total_gain"))[: max(_COLUMNS, wanted)]
         thresholds = {name: booster.thresholds(name) for name in names}
-        return cls.of(training.at_most(_ROWS), thresholds, threads)
+        return cls.of(training, thresholds, threads)
 
     @classmethod
     def of(cls, training: Training, thresholds: dict[str, Floats], threads: int) -> "Candidates":

@@ -10,25 +10,26 @@ import polars as pl
 from sklearn.base import ClassifierMixin
 
 from whyflag.arrays import Array, Floats, Ints
+from whyflag.batches import Batches
 from whyflag.compute import thread_count
 from whyflag.errors import WhyflagError, WhyflagWarning
-from whyflag.estimator import TableEstimator, check_choice, check_whole
+from whyflag.estimator import RowEstimator, check_choice, check_whole
 from whyflag.evaluation.drift import Profile
 from whyflag.evaluation.metrics import Share, Truth
 from whyflag.explanation import Explanation
 from whyflag.glassboost.booster import Booster
-from whyflag.glassboost.figures import Figures
-from whyflag.glassboost.fitting import DEEPEST, Method, Settings, fit_tree
+from whyflag.glassboost.figures import Figures, count_leaves
+from whyflag.glassboost.fitting import DEEPEST, SAMPLE, Method, Settings, fit_tree, judge_again
 from whyflag.glassboost.model import Description, RuleModel
 from whyflag.glassboost.training import Training
-from whyflag.glassboost.weights import ClassWeight, class_costs, row_weights
+from whyflag.glassboost.weights import ClassWeight, class_costs, row_weights, weighted
 from whyflag.modelfile import Stored
+from whyflag.progress import stage
 from whyflag.rules import Rules
-from whyflag.table.frames import as_table
-from whyflag.table.hashing import hash_rows, mix, sketch
+from whyflag.table.census import Hashed, sketch_of, with_hashes
 from whyflag.table.labels import Classes, Label, Labels, Normal
+from whyflag.table.parts import Parts
 from whyflag.table.roles import Names
-from whyflag.table.sampling import distinct
 from whyflag.table.schema import Batch, Schema
 from whyflag.trees.tree import Tree
 
@@ -38,12 +39,19 @@ class Problem:
     """Checked and encoded input, ready for the three steps."""
 
     schema: Schema
-    truth: Truth
-    training: Training
+    parts: Parts
+    rows: Batches[Hashed]
+    classes: Classes
     settings: Settings
+    seed: int
+
+    def training(self, rows: Batches[Hashed] | None = None) -> Training:
+        """Take the paper's first step, on all rows or on the given ones."""
+        own, size = self.rows if rows is None else rows, SAMPLE[self.settings.method]
+        return Training.of(own, self.parts, self.schema, self.classes, size, self.seed)
 
 
-class GlassBoostClassifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
+class GlassBoostClassifier(ClassifierMixin, RowEstimator):  # type: ignore[misc]
     """A few IF-THEN rules that come close to a boosted model.
 
     Parameters
@@ -104,34 +112,48 @@ class GlassBoostClassifier(ClassifierMixin, TableEstimator):  # type: ignore[mis
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, eval_set: tuple[Any, Any] | None = None
     ) -> Self:
-        """Learn rules from all the rows of ``X``.
+        """Learn rules from all the rows of ``X``. ``y`` is their labels, or the name of a column.
 
         ``eval_set`` is ``(X, y)`` of other rows. They are only measured on, after the fit.
         """
         problem = self.prepare(X, y, sample_weight)
-        schema, truth, training = problem.schema, problem.truth, problem.training
-        evaluation = None if eval_set is None else _evaluation(eval_set, schema, training, truth)
-        settled, booster = fit_tree(training, problem.settings)
-        tree, verdicts = settled.tree, settled.verdicts
+        schema, classes, settings = problem.schema, problem.classes, problem.settings
+        evaluation = None if eval_set is None else self._evaluation(eval_set, schema)
+        stage("Sampling")
+        training = problem.training()
+        stage("Searching for rules")
+        settled, booster = fit_tree(training, settings)
+        tree = settled.tree
+        stage("Measuring")
+        cells = count_leaves(problem.rows, problem.parts, schema, tree)
+        truth = Truth.of(cells, problem.parts.labels, classes)
+        if not training.whole:
+            weights = np.zeros(settled.weights.shape)
+            np.add.at(weights, (cells.keys[1], truth.codes), cells.weights)
+            settled = judge_again(settled, weights, settings)
         held_out = None
         if evaluation is not None:
-            batch, held = evaluation
-            majority = settled.weights.sum(axis=0).argmax(keepdims=True)
+            held = count_leaves(*evaluation, schema, tree, booster)
             held_out = Figures.of(
-                held, tree.apply(batch), verdicts, booster.predict(batch), majority
+                Truth.of(held, evaluation[1].labels, classes),
+                held.keys[1],
+                settled.verdicts,
+                held.keys[2],
+                settled.weights.sum(axis=0).argmax(keepdims=True),
             )
+        every = problem.rows.map(lambda pair: pair[0].encode(schema, tree.columns))
         about = Description(
             schema,
-            truth.classes,
+            classes,
             tree,
-            tuple(verdicts.tolist()),
+            tuple(settled.verdicts.tolist()),
             _importances(schema, booster),
-            Figures.of(truth, tree.apply(training.batch, problem.settings.threads), verdicts),
+            Figures.of(truth, cells.keys[1], settled.verdicts),
             held_out,
-            profile=Profile.fit(training.batch, tree.columns, training.rows),
-            sketch=tuple(sketch(hash_rows(training.batch)).tolist()),
+            profile=Profile.fit(training.batch, tree.columns, every),
+            sketch=tuple(sketch_of(problem.rows).tolist()),
         )
-        self._adopt(RuleModel(about, settled.weights * problem.settings.costs))
+        self._adopt(RuleModel(about, settled.weights * settings.costs))
         if warning := self.rules_.warning():
             warnings.warn(warning, WhyflagWarning, stacklevel=2)
         return self
@@ -170,13 +192,17 @@ class GlassBoostClassifier(ClassifierMixin, TableEstimator):  # type: ignore[mis
 
     def apply(self, X: Any) -> Ints:
         """Return the index in ``rules_`` of the rule that each row matches."""
-        batch = self._encode(X, self.features_, copy=False)
-        return self.tree_.apply(batch, thread_count(self.n_jobs))
+        return self._over_rows(X, self.features_, self.tree_.apply)
 
     def explain(self, X: Any) -> Explanation:
         """Return each row's rule, and each column's exact Shapley contribution."""
-        batch = self._encode(X, self.features_)
+        return self.explain_batch(self._encode(X, self.features_))
+
+    def explain_batch(self, batch: Batch) -> Explanation:
         return self.model_.explain(batch)
+
+    def results(self, batch: Batch) -> pl.DataFrame:
+        return self.model_.results[self.tree_.apply(batch)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy. Labels are mapped to the classes as they were in the fit."""
@@ -227,45 +253,46 @@ class GlassBoostClassifier(ClassifierMixin, TableEstimator):  # type: ignore[mis
         return about.held_out.quality.accuracy if about.distilled and about.held_out else None
 
     def to_stored(self) -> Stored:
-        model = {"parameters": self._plain_params(), "fitted": msgspec.to_builtins(self._about)}
+        model = {"parameters": self.plain_params(), "fitted": msgspec.to_builtins(self._about)}
         return Stored(self.kind, model, {"leaf_weights": self.model_.weights})
 
     @classmethod
     def from_stored(cls, stored: Stored) -> Self:
-        estimator = cls(**stored.model["parameters"])
-        if isinstance(estimator.class_weight, list):
-            estimator.class_weight = dict(estimator.class_weight)
+        estimator = cls.from_params(stored.model["parameters"])
         estimator._check_parameters()
         return estimator._adopt(
             RuleModel.restore(stored.model["fitted"], stored.arrays["leaf_weights"])
         )
 
     def prepare(self, X: Any, y: Any, sample_weight: Any = None) -> Problem:
-        """Check the parameters and the input, and take the paper's first step."""
+        """Check the parameters and the input."""
         self._check_parameters()
-        table = as_table(X)
-        schema = self._infer_schema(table)
-        labels, weights = self._labels(y, table.height), row_weights(sample_weight, table.height)
-        classes = Classes.choose(labels.values, self.normal)
-        batch = schema.encode(table)
-        if not weights.all():
-            batch, labels = (
-                batch.take(weights > 0),
-                replace(labels, codes=labels.codes[weights > 0]),
-            )
-            weights = weights[weights > 0]
-        codes = classes.of(labels)
-        totals = np.bincount(codes, weights, len(classes.values))
+        parts = self._parts(X)
+        schema = self._infer_schema(self._features(parts, y))
+        parts = self._labelled(parts, y)
+        classes = Classes.choose(parts.labels, self.normal)
+        parts, by_label = weighted(parts, sample_weight)
+        totals = np.bincount(classes.each(parts.labels), by_label, len(classes.values))
         if np.count_nonzero(totals) < 2:
             raise WhyflagError("Only one class has rows with a weight above zero.")
-        training = Training.of(batch, codes, weights, len(totals), self.random_state or 0)
         budget = None
         if self.max_false_positive_rate is not None:
             budget = classes.require_normal("max_false_positive_rate"), self.max_false_positive_rate
         costs = class_costs(self.class_weight, classes, totals)
         limits = self.max_depth, self.n_features, self.max_rules
         settings = Settings(self.method, *limits, costs, budget, thread_count(self.n_jobs))
-        return Problem(schema, Truth.of(labels, classes, training.rows), training, settings)
+        rows = with_hashes(parts, schema)
+        return Problem(schema, parts, rows, classes, settings, self.random_state or 0)
+
+    def _evaluation(self, eval_set: Any, schema: Schema) -> tuple[Batches[Hashed], Parts]:
+        pair = eval_set[0] if isinstance(eval_set, list) and len(eval_set) == 1 else eval_set
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise WhyflagError("eval_set must be a pair (X, y).")
+        parts = self._parts(pair[0])
+        if not parts.height:
+            raise WhyflagError("eval_set has no rows.")
+        parts = self._labelled(parts, pair[1])
+        return with_hashes(parts, schema), parts
 
     @property
     def _about(self) -> Description:
@@ -294,20 +321,6 @@ class GlassBoostClassifier(ClassifierMixin, TableEstimator):  # type: ignore[mis
                 "Give class_weight or max_false_positive_rate, not both: the budget sets the "
                 "classes' weights."
             )
-
-
-def _evaluation(
-    eval_set: Any, schema: Schema, training: Training, known: Truth
-) -> tuple[Batch, Truth]:
-    pair = eval_set[0] if isinstance(eval_set, list) and len(eval_set) == 1 else eval_set
-    if not isinstance(pair, tuple | list) or len(pair) != 2:
-        raise WhyflagError("eval_set must be a pair (X, y).")
-    batch = schema.encode(pair[0], training.columns)
-    if not len(batch):
-        raise WhyflagError("eval_set has no rows.")
-    labels = Labels.of(pair[1], len(batch))
-    copies, _ = distinct(mix(hash_rows(batch), known.classes.of(labels)), np.ones(len(batch)))
-    return batch, Truth.of(labels, known.classes, copies)
 
 
 def _importances(schema: Schema, booster: Booster) -> dict[str, tuple[float, float, float]]:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from whyflag.arrays import Floats
 from whyflag.glassboost.booster import PAPER, TUNED, Booster, ranked
-from whyflag.glassboost.budget import within_budget
+from whyflag.glassboost.budget import verdicts_within, within_budget
 from whyflag.glassboost.candidates import Candidates
 from whyflag.glassboost.cart import grow_cart
 from whyflag.glassboost.search import Goal
@@ -18,6 +18,7 @@ from whyflag.trees.tree import Tree
 Method = Literal["tuned", "paper"]
 
 DEEPEST = 12
+SAMPLE = {"tuned": 150_000, "paper": PAPER.rows}  # distinct rows
 _BUDGET_EFFORT = 0.4  # a budget takes several searches
 
 
@@ -41,6 +42,13 @@ def fit_tree(training: Training, settings: Settings) -> tuple[Settled, Booster]:
     if settings.budget is not None:
         return within_budget(grow, training, *settings.budget), booster
     return settle(grow(settings.costs), training, by_cost(settings.costs)), booster
+
+
+def judge_again(settled: Settled, weights: Floats, settings: Settings) -> Settled:
+    """Give the leaves of a tree that was grown on a sample the verdicts that all rows call for."""
+    if settings.budget is None:
+        return Settled(settled.tree, weights, (weights * settings.costs).argmax(axis=1))
+    return Settled(settled.tree, weights, verdicts_within(weights, *settings.budget))
 
 
 def boost(training: Training, settings: Settings) -> tuple[Training, Booster]:

@@ -6,10 +6,11 @@ from typing import Annotated, Any
 
 import msgspec
 import numpy as np
+import polars as pl
 
 from whyflag.arrays import Array, Floats, Ints
 from whyflag.evaluation.drift import Profile
-from whyflag.explanation import Explanation, WordedExplanation
+from whyflag.explanation import Explanation, WordedExplanation, results_of
 from whyflag.glassboost.figures import Figures
 from whyflag.modelfile import require
 from whyflag.rules import Rule, Rules
@@ -91,6 +92,25 @@ class RuleModel:
             for leaf, (conditions, verdict) in enumerate(
                 zip(about.tree.rules, about.verdicts, strict=True)
             )
+        )
+
+    @cached_property
+    def results(self) -> pl.DataFrame:
+        """Each leaf's columns in ``whyflag score``."""
+        rules, normal, ordered = (
+            self.rules,
+            self.about.classes.normal,
+            np.sort(self.probabilities, axis=1),
+        )
+        return results_of(
+            [rule.verdict for rule in rules],
+            ordered[:, -1] - ordered[:, -2]
+            if normal is None
+            else self.probabilities[:, 1 - normal],
+            [rule.flags for rule in rules],
+            np.arange(len(rules)),
+            # One rule's whole text on every row that passes would be most of the file.
+            [f"Rule {rule.number}" + f": {rule}" * (rule.flags is not False) for rule in rules],
         )
 
     def explain(self, batch: Batch) -> Explanation:

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from whyflag.arrays import Ints
+from whyflag.batches import Batches
 from whyflag.estimator import check_choice
 from whyflag.glassboost.booster import ranked
 from whyflag.glassboost.classifier import GlassBoostClassifier
 from whyflag.glassboost.fitting import boost, grower
 from whyflag.glassboost.settling import by_cost, settle
-from whyflag.glassboost.training import Training
+from whyflag.table.census import Hashed
 from whyflag.table.labels import Normal
 
 RANKINGS = ("gain", "weight", "cover", "shap")
@@ -41,19 +43,25 @@ def sweep(
     """
     estimator = GlassBoostClassifier(normal=normal, method="paper", **columns)
     problem = estimator.prepare(X, y)
-    flagged, classes = problem.truth.classes.flagged, problem.training.classes
-    batch, codes = problem.training.batch, problem.truth.codes
+    flagged, height = problem.classes.flagged, problem.parts.height
+    drawn = np.random.default_rng(random_state).choice(height, min(rows, height), replace=False)
+    tested, learned = np.split(drawn, [max(1, round(_TEST_SHARE * len(drawn)))])
 
-    def training_of(chosen: Any) -> Training:
-        return Training.of(
-            batch.take(chosen), codes[chosen], np.ones(len(chosen)), classes, random_state
-        )
+    def among(numbers: Ints, *, invert: bool = False) -> Batches[Hashed]:
+        def take(pair: Hashed) -> Hashed:
+            chosen = np.isin(pair[0].table.rows, numbers, invert=invert)
+            return pair[0].take(chosen), pair[1][chosen]
 
-    order = np.random.default_rng(random_state).permutation(len(batch))
-    held = max(1, round(_TEST_SHARE * min(rows, len(order))))
-    test, attacks = batch.take(order[:held]), codes[order[:held]] == flagged
-    everything, booster = boost(training_of(order[held:]), problem.settings)
-    training = training_of(order[held:rows]).finite()
+        return problem.rows.map(take)
+
+    held = problem.parts.rows_at(tested)
+    test, codes = (
+        held.encode(problem.schema),
+        problem.classes.each(problem.parts.labels)[held.codes],
+    )
+    attacks = codes == flagged
+    everything, booster = boost(problem.training(among(tested, invert=True)), problem.settings)
+    training = problem.training(among(learned)).finite()
     results, shapes = [], list(product(depths, n_features))
     for name in rankings:
         check_choice("ranking", name, RANKINGS)
@@ -71,9 +79,7 @@ def sweep(
             alarms = verdicts == flagged
             hits = np.count_nonzero(alarms & attacks)
             shares = (hits / total if total else None for total in (alarms.sum(), attacks.sum()))
-            results.append(
-                (name, depth, count, *shares, float(np.mean(verdicts == codes[order[:held]])))
-            )
+            results.append((name, depth, count, *shares, float(np.mean(verdicts == codes))))
     names = {"ranking": str, "depth": int, "n_features": int}
     return pl.DataFrame(
         results, names | dict.fromkeys(("precision", "recall", "accuracy"), float), orient="row"
@@ -89,7 +95,7 @@ def rankings(
         normal=normal, method="paper", random_state=random_state, **columns
     )
     problem = estimator.prepare(X, y)
-    training, booster = boost(problem.training, problem.settings)
+    training, booster = boost(problem.training(), problem.settings)
     scores = {name: booster.importance(name) for name in RANKINGS[:-1]}
     scores["shap"] = booster.shap_importance(training.batch, training.rows[:_SHAP_ROWS])
     table = pl.DataFrame(

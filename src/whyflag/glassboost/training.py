@@ -5,10 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from whyflag.arrays import Array, Floats, Hashes, Ints
+from whyflag.batches import Batches
 from whyflag.errors import WhyflagError
-from whyflag.table.hashing import hash_rows, mix, redundant_columns
-from whyflag.table.sampling import distinct, sample
-from whyflag.table.schema import Batch
+from whyflag.limits import Batching
+from whyflag.table.census import Census, Distinct, Fetched, Hashed
+from whyflag.table.hashing import mix
+from whyflag.table.labels import Classes
+from whyflag.table.parts import Parts
+from whyflag.table.redundancy import Redundancy
+from whyflag.table.sampling import sample
+from whyflag.table.schema import Batch, Schema
 
 
 @dataclass(frozen=True)
@@ -16,27 +22,47 @@ class Training:
     """Distinct labelled rows: the ``rows`` of the batch, in the order of their hashes.
 
     Each has the ``weights`` of all its copies, so repeating a row and weighting it are the same.
-    Only ``columns`` are to be used.
+    Unless they are the ``whole`` table, the rows are a sample that also stands for those that were
+    left out. Only ``columns`` are to be used.
     """
 
     batch: Batch
     columns: list[str]
     classes: int
+    whole: bool
     rows: Ints
     labels: Ints
     weights: Floats
     hashes: Hashes
+    priorities: Floats
 
     @classmethod
-    def of(cls, batch: Batch, labels: Ints, weights: Floats, classes: int, seed: int) -> "Training":
-        """Merge copies of a row, and drop constant columns and copies of a column."""
-        hashes = mix(mix(hash_rows(batch), labels), seed)
-        rows, weights = distinct(hashes, weights)
-        redundant = redundant_columns(batch)
+    def of(
+        cls,
+        rows: Batches[Hashed],
+        parts: Parts,
+        schema: Schema,
+        classes: Classes,
+        size: int,
+        seed: int,
+    ) -> "Training":
+        """Merge copies of a row, sample by class, and drop constant columns and copies of a
+        column. ``rows`` are of the labelled ``parts``."""
+        of_label, count = classes.each(parts.labels), len(classes.values)
+        keyed = rows.map(lambda pair: (pair[0], mix(mix(pair[1], of_label[pair[0].codes]), seed)))
+        census = Census(
+            keyed.map(lambda pair: Distinct.of(pair[1], of_label[pair[0].codes], pair[0].weights)),
+            parts.height,
+        )
+        sizes = census.sizes(count)
+        own, weights = census.sample(Batching.rows_of_a_sample(size, len(schema.features)), sizes)
+        batch = Fetched.of(keyed, own.hashes, schema).batch
+        redundant = Redundancy.of(batch).columns
         columns = [name for name in batch.columns if name not in redundant]
         if not columns:
             raise WhyflagError("Every column is constant, so no rule can tell the classes apart.")
-        return cls(batch, columns, classes, rows, labels[rows], weights, hashes[rows])
+        arrays = np.arange(len(own)), own.strata, weights, own.hashes, own.priorities
+        return cls(batch, columns, count, len(own) == sizes.sum(), *arrays)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -45,12 +71,12 @@ class Training:
         return self.batch[name][self.rows]
 
     def subset(self, chosen: Array) -> "Training":
-        parts: tuple[Array, ...] = (self.rows, self.labels, self.weights, self.hashes)
-        return Training(self.batch, self.columns, self.classes, *(part[chosen] for part in parts))
+        names = "rows", "labels", "weights", "hashes", "priorities"
+        return replace(self, **{name: getattr(self, name)[chosen] for name in names})
 
     def at_most(self, size: int) -> "Training":
         """Return a weighted sample that keeps heavy rows and rare classes."""
-        chosen, weights = sample(self.hashes, self.weights, size, self.labels)
+        chosen, weights = sample(self.priorities, self.weights, size, self.labels)
         return replace(self.subset(chosen), weights=weights)
 
     def finite(self) -> "Training":

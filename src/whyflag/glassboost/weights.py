@@ -1,6 +1,7 @@
 """Sample weights and class weights, as the fit uses them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from whyflag.arrays import Array, Floats
 from whyflag.errors import WhyflagError, listing
 from whyflag.table.labels import Classes, Label, label_key
+from whyflag.table.parts import Parts
 
 ClassWeight = Mapping[Any, float] | Literal["balanced"] | None
 
@@ -30,6 +32,19 @@ def row_weights(sample_weight: Any, rows: int) -> Floats:
     if not weights.any():
         raise WhyflagError("Every sample_weight is zero, so there is nothing to learn from.")
     return weights if (weights % 1 == 0).all() else weights / weights[weights > 0].mean()
+
+
+def weighted(parts: Parts, sample_weight: Any) -> tuple[Parts, Floats]:
+    """Return the labelled rows that have a weight, with it, and the weight of each label."""
+    if sample_weight is None:
+        return parts, np.array(parts.label_rows, np.float64)
+    weights = row_weights(sample_weight, parts.height)
+    parts = parts.changed(lambda part: replace(part, weights=weights[part.table.rows]))
+    if not weights.all():
+        parts = parts.split(lambda part: weights[part.table.rows] > 0)[1]
+    count = len(parts.labels)
+    totals = parts.batches.total(lambda part: np.bincount(part.codes, part.weights, count))
+    return parts, totals.astype(np.float64)
 
 
 def class_costs(class_weight: ClassWeight, classes: Classes, totals: Array) -> Floats:

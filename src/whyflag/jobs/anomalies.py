@@ -1,140 +1,123 @@
 """The job behind ``whyflag anomalies``: read, check, fit, score, explain and write."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 from sklearn.base import clone
 
 from whyflag.admnc.detector import ADMNCDetector
-from whyflag.arrays import Array, Floats, Ints
+from whyflag.admnc.judged import Judged
+from whyflag.arrays import Floats
 from whyflag.errors import WhyflagError, counted, listing
 from whyflag.evaluation.ranking import Ranking
-from whyflag.jobs.checking import Labelled
-from whyflag.jobs.reading import read_with_notes
 from whyflag.jobs.results import beside, csv_writer
+from whyflag.jobs.scanning import Scanner
 from whyflag.jobs.storage import write_run
+from whyflag.limits import Batching
 from whyflag.names import find_column, match_names
 from whyflag.progress import stage
 from whyflag.readers.options import Note, ReadOptions
 from whyflag.readers.sources import Paths
 from whyflag.table.checks import Finding, inspect
-from whyflag.table.frames import as_table
-from whyflag.table.labels import Classes, Labels, Normal
+from whyflag.table.labelling import LabelColumn
+from whyflag.table.labels import Normal
+from whyflag.table.parts import Part, Parts
+from whyflag.table.roles import Overrides
 from whyflag.table.schema import Schema
 
-_EXPLAINED_AT_ONCE = 50_000
+_MOST_BUCKETS = 256
 
 
 @dataclass(frozen=True)
 class Tables:
-    """The rows to judge and those of the baseline, with the name of the label column."""
+    """The rows to judge and those of the baseline. If a ``label`` was named, the rows are marked
+    as ``LabelColumn.mark`` does."""
 
-    rows: pl.DataFrame
-    baseline: pl.DataFrame | None
+    rows: Parts
+    baseline: Parts | None
     label: str | None
     notes: list[Note]
     origin: dict[str, str]
 
     @classmethod
     def read(
-        cls, paths: Paths, baseline: Paths | None, label: str | int | None, options: ReadOptions
+        cls,
+        scanner: Scanner,
+        paths: Paths,
+        baseline: Paths | None,
+        label: str | int | None,
+        normal: Normal,
     ) -> "Tables":
-        good, notes = None, []
-        if baseline:
-            reading = read_with_notes(baseline, options)
-            good, notes = reading.frame, list(reading.notes)
-            options = replace(options, text=options.text + _category_texts(good))
-        reading = read_with_notes(paths, options, label=label)
-        for frame, which in ((reading.frame, "table"), (good, "baseline")):
-            if frame is not None and frame.is_empty():
-                raise WhyflagError(f"The {which} is empty: it has a header but no rows.")
-        name = None if label is None else find_column(label, reading.frame.columns, "label")
-        return cls(reading.frame, good, name, [*reading.notes, *notes], reading.origin)
-
-    def anomalous(self, normal: Normal) -> Array | None:
-        """Return 1 for each anomaly, 0 for each normal row, and NaN where there is no label."""
-        if self.label is None:
-            return None
-        numbered = self.rows.select(pl.col(self.label).alias("label")).with_row_index()
-        labelled = Labelled.of(numbered, "label", normal)
-        if labelled.y.is_empty():
-            raise WhyflagError(f"No row has a label in {self.label!r}.")
-        labels = Labels.of(labelled.y, len(labelled.y))
-        classes = Classes.choose(labels.values, normal)
-        truth = np.full(self.rows.height, np.nan)
-        truth[labelled.X["index"]] = classes.of(labels) != classes.require_normal("--label")
-        return truth
+        good = scanner(baseline, what="baseline") if baseline else None
+        if good:
+            scanner = scanner.with_text(good.parts.schema(Overrides()).text_columns)
+        read = scanner(paths, label)
+        rows, name = (
+            read.parts,
+            None if label is None else find_column(label, read.parts.names, "label"),
+        )
+        if name is not None:
+            rows = LabelColumn.of(rows, name, normal).mark(rows, normal)
+        notes = read.notes + (good.notes if good else [])
+        return cls(rows, good.parts if good else None, name, notes, read.origin)
 
 
 @dataclass(frozen=True)
 class AnomaliesRun:
-    """A fitted detector and its ``scores`` of ``rows``, where higher is odder.
+    """A fitted detector and the rows that it ``judged``.
 
     ``ranking`` is measured against the label, if one was named. ``every_row`` says that the passed
-    rows are written too.
+    rows are results too.
     """
 
     model: ADMNCDetector
-    rows: pl.DataFrame = field(repr=False)
-    scores: Floats = field(repr=False)
+    judged: Judged = field(repr=False)
     baseline_rows: int | None
     ranking: Ranking | None
     findings: list[Finding]
     notes: list[Note] = field(repr=False)
     every_row: bool
 
-    @property
-    def flagged(self) -> int:
-        return int(np.count_nonzero(-self.scores < self.model.offset_))
+    def results(self) -> Iterator[pl.DataFrame]:
+        """Yield ``row`` (from 1), ``score``, ``flagged``, ``reason`` and the rows' own columns, in
+        batches and oddest first."""
+        model, sketch, every_row = self.model.model_, self.judged.sketch, self.every_row
+        count = self.judged.height if every_row else self.judged.flagged
+        size = max(Batching.rows_of_a_part(len(model.schema.columns)), count // _MOST_BUCKETS)
+        cuts = sketch.values[np.searchsorted(np.cumsum(sketch.rows), np.arange(size, count, size))]
 
-    @property
-    def order(self) -> Ints:
-        """The rows' positions, oddest first."""
-        return np.argsort(-self.scores, kind="stable")
+        def deal(pair: tuple[Part, Floats]) -> dict[int, pl.DataFrame]:
+            chosen = np.flatnonzero(every_row | (pair[1] < model.offset))
+            table, scores = pair[0].table.take(chosen), pair[1][chosen]
+            reasons = model.explain(model.schema.encode(table), scores=scores).texts()
+            own = {"row": table.rows + 1, "score": -scores, "flagged": scores < model.offset}
+            frame = beside(
+                pl.DataFrame(own | {"reason": pl.Series(reasons, dtype=pl.String)}),
+                table.to_frame(),
+            )
+            buckets = np.searchsorted(cuts, scores)
+            return {key: frame.filter(buckets == key) for key in {0, *np.unique(buckets).tolist()}}
 
-    def results(self, rows: Ints) -> pl.DataFrame:
-        """Return ``row`` (from 1), ``score``, ``flagged``, ``reason`` and the rows' own columns."""
-        model, chosen = self.model.model_, self.rows[rows]
-        reasons = [
-            text
-            for part in chosen.iter_slices(_EXPLAINED_AT_ONCE)
-            for text in model.explain(model.schema.encode(part)).texts()
-        ]
-        own = {
-            "row": rows + 1,
-            "score": self.scores[rows],
-            "flagged": -self.scores[rows] < model.offset,
-            "reason": pl.Series(reasons, dtype=pl.String),
-        }
-        return beside(pl.DataFrame(own), chosen)
+        def merge(frames: list[pl.DataFrame]) -> pl.DataFrame:
+            return pl.concat(frames).sort("score", "row", descending=[True, False])
+
+        yield from self.judged.rows.shuffle(deal, merge)
 
     def write(self, folder: str | os.PathLike[str], command: str = "") -> list[Path]:
         """Write ``model.whyflag``, ``report.html`` and ``anomalies.csv``, in place of an earlier
-        run's files.
-
-        ``command`` is what makes them again.
-        """
+        run's files. ``command`` is what makes them again."""
         from whyflag.reports.of_anomalies import anomalies_report
         from whyflag.reports.page import Provenance
 
         stage("Writing")
-        page = anomalies_report(
-            self.model,
-            self.rows,
-            Provenance(self.findings, self.notes, command),
-            self.scores,
-            str(self.ranking or ""),
-        )
-        return write_run(
-            folder,
-            self.model,
-            page,
-            "anomalies.csv",
-            csv_writer(self.results(self.order[: None if self.every_row else self.flagged])),
-        )
+        provenance = Provenance(self.findings, self.notes, command)
+        page = anomalies_report(self.model, self.judged, provenance, str(self.ranking or ""))
+        return write_run(folder, self.model, page, "anomalies.csv", csv_writer(self.results()))
 
 
 def find_anomalies(
@@ -146,52 +129,49 @@ def find_anomalies(
     normal: Normal = None,
     every_row: bool = False,
     options: ReadOptions | None = None,
+    spark: Any = None,
 ) -> AnomaliesRun:
     """Fit a copy of ``model`` on the files, or on a ``baseline`` of good rows, and score the files.
 
-    ``label`` is used only to measure the ranking.
+    ``label`` is used only to measure the ranking. A ``spark`` session reads and holds the rows.
     """
-    tables = Tables.read(paths, baseline, label, options or ReadOptions())
-    return judge_rows(tables, model or ADMNCDetector(), normal, every_row=every_row)
-
-
-def judge_rows(
-    tables: Tables, model: ADMNCDetector, normal: Normal, *, every_row: bool
-) -> AnomaliesRun:
-    model, truth = clone(model), tables.anomalous(normal)
-    training = tables.rows if tables.baseline is None else tables.baseline
-    if tables.label is not None:
-        training = training.drop(match_names([tables.label], training.columns).values())
-    if not training.width:
-        raise WhyflagError(f"The table has no column but the label {tables.label!r}.")
-    ignored = model.overrides(list(dict.fromkeys(training.columns + tables.rows.columns))).ignore
-    model.set_params(ignore=[name for name in training.columns if name in ignored] or None)
-    found = inspect(as_table(training), model.overrides(training.columns))
-    found.require_numbers()
-    if tables.baseline is not None:
-        model.set_params(assume_clean=True)
-        _compare_columns(found.schema, tables.rows.drop(*ignored, tables.label or [], strict=False))
-    stage("Fitting and scoring")
-    scores = -model.fit(training).score_samples(tables.rows)
-    model.schema_.origin.update(tables.origin)
-    ranking = None
-    if truth is not None:
-        known, flagged = ~np.isnan(truth), int(np.count_nonzero(-scores < model.offset_))
-        ranking = Ranking.of(truth[known] > 0, scores[known], (20, 100, flagged))
-    rows = None if tables.baseline is None else training.height
-    return AnomaliesRun(
-        model, tables.rows, scores, rows, ranking, found.findings, tables.notes, every_row
+    model = model or ADMNCDetector()
+    scanner = Scanner(options or ReadOptions(), model.n_jobs, spark)
+    return judge_rows(
+        Tables.read(scanner, paths, baseline, label, normal), model, every_row=every_row
     )
 
 
-def _category_texts(frame: pl.DataFrame) -> tuple[str, ...]:
-    return Schema.infer(frame.select(pl.col(pl.String))).text_columns if frame.height else ()
+def judge_rows(tables: Tables, model: ADMNCDetector, *, every_row: bool) -> AnomaliesRun:
+    model, rows, training = clone(model), tables.rows, tables.baseline or tables.rows
+    labels = [] if tables.label is None else [tables.label]
+    training = training.drop(*match_names(labels, training.names).values())
+    if not training.names:
+        raise WhyflagError(f"The table has no column but the label {tables.label!r}.")
+    ignored = model.overrides(list(dict.fromkeys(training.names + rows.names))).ignore
+    model.set_params(ignore=[name for name in training.names if name in ignored] or None)
+    found = inspect(training, model.overrides(training.names))
+    found.require_numbers()
+    if tables.baseline is None:
+        scored, names = model.fit_and_score(training), rows.names
+        # The label was only hidden from the fit, and is written with the results.
+        scored = scored.map(lambda p: (replace(p[0], table=p[0].table.select(names)), p[1]))
+        judged = Judged(model.model_, scored)
+    else:
+        _compare_columns(found.schema, rows.drop(*ignored, *labels))
+        model.set_params(assume_clean=True).fit(training)
+        stage("Scoring")
+        judged = Judged.of(model.model_, rows)
+    model.schema_.origin.update(tables.origin)
+    ranking = judged.ranking(20, 100, judged.flagged) if labels else None
+    height = None if tables.baseline is None else training.height
+    return AnomaliesRun(model, judged, height, ranking, found.findings, tables.notes, every_row)
 
 
-def _compare_columns(baseline: Schema, rows: pl.DataFrame) -> None:
+def _compare_columns(baseline: Schema, rows: Parts) -> None:
     """Refuse a baseline that lacks a column of the table, or has one that the table lacks."""
-    shared = match_names(baseline.names, rows.columns)
-    unknown = [name for name in Schema.infer(rows).features if name not in shared.values()]
+    shared = match_names(baseline.names, rows.names)
+    unknown = [name for name in rows.schema(Overrides()).features if name not in shared.values()]
     absent = [name for name in baseline.features if name not in shared]
     for names, has, lacks in ((absent, "baseline", "table"), (unknown, "table", "baseline")):
         if names:

@@ -5,24 +5,29 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 from sklearn.base import clone
 
 from whyflag import wording
 from whyflag.admnc.detector import ADMNCDetector
+from whyflag.admnc.judged import Judged
+from whyflag.batches import Batches
+from whyflag.compute import thread_count
 from whyflag.errors import WhyflagError, WhyflagWarning
 from whyflag.evaluation.drift import Change, drifted
 from whyflag.evaluation.metrics import Quality, Share, Truth
 from whyflag.evaluation.ranking import Ranking
-from whyflag.evaluation.splits import hold_out
+from whyflag.evaluation.splits import split_by_hash
 from whyflag.flows.finder import IncidentFinder
 from whyflag.glassboost.classifier import GlassBoostClassifier
+from whyflag.glassboost.figures import count_leaves
 from whyflag.names import match_names
-from whyflag.table.frames import as_series, as_table
+from whyflag.table.census import Cells, Hashed, with_hashes
 from whyflag.table.hashing import hash_rows
-from whyflag.table.labels import Classes, Labels, Normal
-from whyflag.table.schema import Batch
+from whyflag.table.labelling import with_labels
+from whyflag.table.labels import Classes, Normal
+from whyflag.table.parts import Part, Parts
 from whyflag.trust.explainer import TrustExplainer
+from whyflag.trust.model import Explainer
 
 _LEAST_TO_REFIT = 200  # rows
 _SLACK, _LEAST_SLACK = 1.3, 0.005  # an error rate within this of another is as good
@@ -92,9 +97,8 @@ class Evaluation:
 
 
 def evaluate(model: Any, X: Any, y: Any = None, *, normal: Normal = None) -> Evaluation:
-    """Measure a fitted model on new rows. ``normal`` names the normal label for a detector."""
-    if not as_table(X).height:
-        raise WhyflagError("The table is empty: it has no rows.")
+    """Measure a fitted model on new rows. ``y`` is their labels or the name of that column, and
+    ``normal`` names the normal label for a detector."""
     if isinstance(model, IncidentFinder):
         raise WhyflagError(
             "A flow model has no drift test. Use `whyflag anomalies --baseline`, which "
@@ -102,65 +106,65 @@ def evaluate(model: Any, X: Any, y: Any = None, *, normal: Normal = None) -> Eva
         )
     if not isinstance(model, GlassBoostClassifier | ADMNCDetector | TrustExplainer):
         raise WhyflagError(f"Only whyflag's models can be evaluated, not a {type(model).__name__}.")
-    batch = model.schema_.encode(X, model.features_)
-    changes = list(model.profile().changes(batch, model.schema_))
-    labels = None if y is None else Labels.of(y, len(batch))
+    parts = Parts.of(X, thread_count(model.n_jobs))
+    if not parts.height:
+        raise WhyflagError("The table is empty: it has no rows.")
+    parts, schema, names = (
+        parts if y is None else with_labels(parts, y),
+        model.schema_,
+        model.features_,
+    )
+    rows = with_hashes(parts, schema, names)
+    changes = list(
+        model.profile().changes(rows.map(lambda pair: pair[0].encode(schema, names)), schema)
+    )
     if isinstance(model, ADMNCDetector):
-        scores, held = model.model_.scores(batch), model.model_.held_out
-        before = int(held.below(np.array([model.offset_]))[0]), held.rows
-        changes.append(
-            Change.of_rate(
-                "The alert rate", before, (int(np.sum(scores < model.offset_)), len(batch))
-            )
-        )
-        if labels is None:
-            return Evaluation(len(batch), changes)
-        classes = Classes.choose(labels.values, normal)
-        anomalous = classes.of(labels) != classes.require_normal("--label")
-        return Evaluation(len(batch), changes, Ranking.of(anomalous, -scores, (20, 100)))
+        return _of_detector(model, parts, normal, changes)
     if isinstance(model, TrustExplainer):
-        return _of_explainer(model, batch, labels, changes)
-    about, leaves = model.model_.about, model.tree_.apply(batch)
-    trained, matched = (
+        return _of_explainer(model.explainer_, parts, rows, changes)
+    return _of_rules(model, parts, rows, changes)
+
+
+def _of_detector(
+    model: ADMNCDetector, parts: Parts, normal: Normal, changes: list[Change]
+) -> Evaluation:
+    if parts.labels:
+        classes = Classes.choose(parts.labels, normal)
+        marks = (classes.each(parts.labels) != classes.require_normal("--label")).astype(np.int8)
+        parts = parts.changed(lambda part: replace(part, labels=marks[part.codes]))
+    judged, held = Judged.of(model.model_, parts), model.model_.held_out
+    before = int(held.below(np.array([model.offset_]))[0]), held.rows
+    changes.append(Change.of_rate("The alert rate", before, (judged.flagged, parts.height)))
+    return Evaluation(parts.height, changes, judged.ranking(20, 100) if parts.labels else None)
+
+
+def _of_rules(
+    model: GlassBoostClassifier, parts: Parts, rows: Batches[Hashed], changes: list[Change]
+) -> Evaluation:
+    about, rules = model.model_.about, model.rules_
+    cells, trained = (
+        count_leaves(rows, parts, about.schema, about.tree),
         about.training.quality.accuracy.rows,
-        np.bincount(leaves, None, len(model.rules_)),
     )
-    changes += [
-        Change.of_rate(
-            f"Rows that match rule {r.number}",
-            (r.training.rows, trained),
-            (int(matched[r.number - 1]), len(batch)),
+    matched = np.bincount(cells.keys[1], cells.rows, len(rules))
+    groups = {f"Rows that match rule {rule.number}": [rule] for rule in rules}
+    for subject, own in (
+        groups | {"The alert rate": [rule for rule in rules if rule.flags]}
+    ).items():
+        before, now = (
+            sum(r.training.rows for r in own),
+            int(sum(matched[r.number - 1] for r in own)),
         )
-        for r in model.rules_
-    ]
-    if flagging := [rule for rule in model.rules_ if rule.flags]:
-        counts = (
-            sum(rule.training.rows for rule in flagging),
-            int(sum(matched[rule.number - 1] for rule in flagging)),
-        )
-        changes.append(
-            Change.of_rate("The alert rate", (counts[0], trained), (counts[1], len(batch)))
-        )
-    if labels is None:
-        return Evaluation(len(batch), changes)
-    quality, earlier = (
-        _quality(batch, labels, about.classes, np.array(about.verdicts)[leaves]),
-        about.held_out.quality.accuracy if about.held_out else None,
+        changes += [Change.of_rate(subject, (before, trained), (now, parts.height))] * bool(own)
+    if not parts.labels:
+        return Evaluation(parts.height, changes)
+    quality = Quality.of(
+        Truth.of(cells, parts.labels, about.classes), np.array(about.verdicts)[cells.keys[1]]
     )
-    if earlier:
+    if earlier := about.held_out.quality.accuracy if about.held_out else None:
         changes.append(_fall("Accuracy", earlier, quality.accuracy))
     return Evaluation(
-        len(batch),
-        changes,
-        quality,
-        earlier,
-        _advise(model, X, y, labels) if drifted(changes) else None,
-    )
-
-
-def _quality(batch: Batch, labels: Labels, classes: Classes, verdicts: Any) -> Quality:
-    return Quality.of(
-        Truth.of(labels, classes, np.unique(hash_rows(batch), return_index=True)[1]), verdicts
+        parts.height, changes, quality, earlier, _advise(model, parts) if drifted(changes) else None
     )
 
 
@@ -170,49 +174,56 @@ def _fall(subject: str, before: Share, now: Share) -> Change:
 
 
 def _of_explainer(
-    model: TrustExplainer, batch: Batch, labels: Labels | None, changes: list[Change]
+    fitted: Explainer, parts: Parts, rows: Batches[Hashed], changes: list[Change]
 ) -> Evaluation:
-    fitted = model.explainer_
-    verdicts, counts = fitted.margins(batch).argmax(axis=0), fitted.counts[0].sum(axis=1)
+    shape, counts = (
+        (len(parts.labels) or 1, len(fitted.classes.values)),
+        fitted.counts[0].sum(axis=1),
+    )
+    cells = Cells.count(
+        rows, parts.height, lambda p: [p.codes, fitted.verdicts(p.encode(fitted.schema))], shape
+    )
     if (flagged := fitted.classes.flagged) is not None and not fitted.fidelity.poor:
+        now = int(cells.rows[cells.keys[1] == flagged].sum()), parts.height
         changes.append(
-            Change.of_rate(
-                "The alert rate",
-                (int(counts[flagged]), int(counts.sum())),
-                (int(np.sum(verdicts == flagged)), len(batch)),
-            )
+            Change.of_rate("The alert rate", (int(counts[flagged]), int(counts.sum())), now)
         )
-    if labels is None:
-        return Evaluation(len(batch), changes)
-    quality = _quality(batch, labels, fitted.classes, verdicts)
+    if not parts.labels:
+        return Evaluation(parts.height, changes)
+    quality = Quality.of(Truth.of(cells, parts.labels, fitted.classes), cells.keys[1])
     changes.append(_fall("Agreement with the model", fitted.fidelity.agreement, quality.accuracy))
-    return Evaluation(len(batch), changes, quality, fitted.fidelity.agreement)
+    return Evaluation(parts.height, changes, quality, fitted.fidelity.agreement)
 
 
-def _advise(model: GlassBoostClassifier, X: Any, y: Any, labels: Labels) -> Advice | None:
+def _advise(model: GlassBoostClassifier, parts: Parts) -> Advice | None:
     """Try both mends, as the GlassBoost paper describes them."""
-    table, schema, classes = as_table(X), model.schema_, model.model_.about.classes
-    present = (
-        match_names(schema.features, table.names)
-        if table.named and schema.named
-        else schema.locate(table, schema.features)
-    )
-    rows, codes = (
-        pl.DataFrame([table.column(own).alias(name) for name, own in present.items()]),
-        classes.of(labels),
-    )
-    if table.height < _LEAST_TO_REFIT or not model.features_ or len(np.unique(codes)) < 2:
+    schema, about = model.schema_, model.model_.about
+    if (
+        parts.height < _LEAST_TO_REFIT
+        or not model.features_
+        or len(set(about.classes.each(parts.labels))) < 2
+    ):
         return None
-    held, y = (
-        hold_out(hash_rows(schema.encode(table, rows.columns)), codes + 1, 0.3, 0),
-        as_series(y),
+    if parts.whole and not (parts.named and schema.named):
+        present = schema.locate(parts.whole.table, schema.features)
+    else:
+        present = match_names(schema.features, parts.names)
+    parts, by_name = parts.renamed(present), replace(schema, named=True)
+    training, test = split_by_hash(
+        parts, lambda p: hash_rows(p.encode(by_name, list(present))), 0.3, 0
     )
-    if not held.any():
+    if not test.height:
         return None
-    test = rows.filter(held), y.filter(held)
-    verdicts = np.array(model.model_.about.verdicts)[
-        model.tree_.apply(schema.encode(table, model.features_))
-    ]
+
+    def error(fitted: GlassBoostClassifier) -> float:
+        own = fitted.model_.about
+        verdicts, of_label = np.array(own.verdicts), own.classes.each(test.labels)
+
+        def wrong(part: Part) -> int:
+            leaves = own.tree.apply(part.encode(replace(own.schema, named=True), own.tree.columns))
+            return int(np.count_nonzero(verdicts[leaves] != of_label[part.codes]))
+
+        return test.batches.total(wrong) / test.height
 
     def refit(columns: list[str]) -> GlassBoostClassifier:
         kinds = [name for name in columns if schema.by_name[name].kind == "category"]
@@ -220,17 +231,11 @@ def _advise(model: GlassBoostClassifier, X: Any, y: Any, labels: Labels) -> Advi
         copy = clone(model).set_params(
             keep=columns, ignore=None, categorical=kinds, numeric=lenient
         )
-        copy.fit(rows[columns].filter(~held), y.filter(~held), eval_set=test).schema_.origin.update(
-            schema.origin
-        )
+        copy.fit(training.select(columns), None, eval_set=(test, None))
+        copy.schema_.origin.update(schema.origin)
         return copy
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", WhyflagWarning)
-        same, other = refit(model.features_), refit(rows.columns)
-        return Advice(
-            float(np.mean(verdicts[held] != codes[held])),
-            1 - same.score(*test),
-            1 - other.score(*test),
-            same,
-        )
+        same = refit(model.features_)
+        return Advice(error(model), error(same), error(refit(parts.names)), same)

@@ -15,25 +15,32 @@ from whyflag.exports.program import Program
 from whyflag.exports.python import to_python
 from whyflag.exports.sigma import to_sigma, with_standard_names
 from whyflag.exports.sql import Dialect, to_sql
-from whyflag.table.frames import as_table, spell, spelled
+from whyflag.spark.session import session
+from whyflag.table.frames import Table, spell, spelled
+from whyflag.table.parts import Parts
 
 Target = Literal["sql", "sigma", "c", "python", "onnx"]
 
 
 @dataclass(frozen=True)
 class Verification:
-    """``differing`` has the numbers, from 1, of the rows on which the engine and the model
-    differ."""
+    """The engine and the model differ on so many of the rows. The ``first`` are numbered from 1."""
 
     rows: int
-    differing: list[int]
+    differing: int = 0
+    first: tuple[int, ...] = ()
+
+    def __add__(self, other: "Verification") -> "Verification":
+        first = tuple(sorted(self.first + other.first)[:8])
+        return Verification(self.rows + other.rows, self.differing + other.differing, first)
 
     def __str__(self) -> str:
         text = (
-            f"The export agrees with the model on {self.rows - len(self.differing):,} of "
+            f"The export agrees with the model on {self.rows - self.differing:,} of "
             f"{counted(self.rows, 'row')}."
         )
-        return text + f" It differs on row {listing(self.differing)}." * bool(self.differing)
+        more = " and others" * (self.differing > len(self.first))
+        return text + f" It differs on row {listing(self.first)}{more}." * bool(self.differing)
 
 
 @dataclass(frozen=True)
@@ -84,11 +91,19 @@ class Export:
 
     def verify(self, X: Any, connection: str | None = None) -> Verification:
         """Run the export on the rows, and compare each one's rule and verdict with the model's."""
-        program, table = self.program, as_table(X)
-        if not table.height or not program.fields:
+        parts = Parts.of(X)
+        if not parts.height or not self.program.fields:
             raise WhyflagError(
                 "There is nothing to verify: the table has no rows, or the rules use no column."
             )
+        with session("local[1]" if (self.to, self.dialect) == ("sql", "spark") else None) as spark:
+            found = (
+                self._verify(part.table, spark or connection) for part in parts.batches if len(part)
+            )
+            return sum(found, Verification(0))
+
+    def _verify(self, table: Table, connection: Any) -> Verification:
+        program = self.program
         batch = program.schema.encode(table, program.tree.columns)
         columns = []
         for name, own in program.schema.locate(table, program.tree.columns).items():
@@ -110,8 +125,8 @@ class Export:
             columns.append((cells.cast(pl.Float64) if plain else cells).alias(field.name))
         found = self._run(pl.DataFrame(columns), connection)
         differing = []
-        for at, (leaf, (number, verdict)) in enumerate(
-            zip(program.tree.apply(batch), found, strict=True)
+        for at, leaf, (number, verdict) in zip(
+            table.rows.tolist(), program.tree.apply(batch), found, strict=True
         ):
             rule = program.rules[leaf]
             if self.to == "sigma":
@@ -119,18 +134,15 @@ class Export:
             else:
                 agrees = number == rule.number and verdict in (rule.verdict, spell(rule.verdict))
             differing += [at + 1] * (not agrees)
-        return Verification(table.height, differing)
+        return Verification(table.height, len(differing), tuple(differing[:8]))
 
-    def _run(self, rows: pl.DataFrame, connection: str | None) -> engines.Results:
+    def _run(self, rows: pl.DataFrame, connection: Any) -> engines.Results:
         content = replace(self, table=engines.TABLE).content()
         if self.to == "c":
             return engines.run_c(content, rows, self.program, self.name)
         engine = self.dialect if self.to == "sql" else self.to
         if engine == "spark":
-            raise WhyflagError(
-                "A query for Spark cannot be verified yet. Verify the same rules with "
-                "--dialect duckdb."
-            )
+            return engines.run_spark(content, rows, connection)
         if engine != "postgres":
             return getattr(engines, f"run_{engine}")(content, rows)
         if not connection:

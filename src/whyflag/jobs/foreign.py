@@ -1,7 +1,8 @@
 """Other libraries' model files, as black boxes that take a polars frame."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -30,11 +31,16 @@ class Foreign:
     predict: Callable[[pl.DataFrame], Any]
     predict_proba: Callable[[pl.DataFrame], Any] | None = None
     classes_: Any = None
+    file: tuple[bytes, str, bool] | None = field(default=None, repr=False)
 
-    def columns(self, frame: pl.DataFrame, features: list[str]) -> list[str]:
+    def __reduce__(self) -> Any:
+        """Spark's executors open the file's content themselves."""
+        return _open, self.file
+
+    def columns(self, columns: list[str], features: list[str]) -> list[str]:
         """Return the table's columns that the model takes, in its order."""
         if isinstance(self.inputs, int):
-            for names in (features, frame.columns):
+            for names in (features, columns):
                 if len(names) == self.inputs:
                     return names
             raise WhyflagError(
@@ -42,7 +48,7 @@ class Foreign:
                 f"{len(features)}: {listing(map(repr, features))}. Mend that with --ignore "
                 "or --keep."
             )
-        found = match_names(self.inputs, frame.columns)
+        found = match_names(self.inputs, columns)
         if absent := [name for name in self.inputs if name not in found]:
             raise WhyflagError(
                 f"The model needs columns that the table lacks: {listing(map(repr, absent))}."
@@ -64,19 +70,25 @@ def load_foreign(path: Path, *, run_code: bool = False) -> Foreign:
             "or joblib file runs code when it is opened; if you trust it, add --run-model-code."
         )
     try:
-        if kind == ".onnx":
-            return _onnx(content)
-        if kind in (".json", ".ubj"):
-            return _xgboost(content)
-        if kind == ".skops":
-            return _estimator(_skops(content, run_code))
-        return _estimator(need("joblib", "skops").load(path))
+        return _open(content, kind, run_code)
     except WhyflagError as error:
         raise WhyflagError(f"{path}: {error}") from None
     except Exception as error:  # each library has errors of its own
         raise WhyflagError(
             f"{path}: it cannot be opened as a model ({str(error).partition(chr(10))[0]})."
         ) from None
+
+
+def _open(content: bytes, kind: str, run_code: bool) -> Foreign:
+    if kind == ".onnx":
+        model = _onnx(content)
+    elif kind in (".json", ".ubj"):
+        model = _xgboost(content)
+    elif kind == ".skops":
+        model = _estimator(_skops(content, run_code))
+    else:
+        model = _estimator(need("joblib", "skops").load(BytesIO(content)))
+    return replace(model, file=(content, kind, run_code))
 
 
 def _numbers(frame: pl.DataFrame) -> Array:

@@ -4,7 +4,6 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 from sklearn.base import clone
 
@@ -14,7 +13,6 @@ from whyflag.jobs.results import csv_writer
 from whyflag.jobs.storage import write_run
 from whyflag.progress import stage
 from whyflag.readers.options import Note
-from whyflag.table.labels import Normal
 
 _JUDGED = 20
 
@@ -25,8 +23,11 @@ class IncidentsRun:
     named."""
 
     found: Incidents
-    table: pl.DataFrame = field(repr=False)
     notes: list[Note] = field(repr=False)
+
+    @property
+    def table(self) -> pl.DataFrame:
+        return self.found.table
 
     @property
     def hits(self) -> list[int] | None:
@@ -57,22 +58,15 @@ class IncidentsRun:
         page = incidents_report(
             self.found, Provenance((), self.notes, command), self.against_label()
         )
-        return write_run(folder, self.found.model, page, "incidents.csv", csv_writer(self.table))
+        return write_run(folder, self.found.model, page, "incidents.csv", csv_writer([self.table]))
 
 
 def judge_flows(
-    tables: Tables, finder: IncidentFinder, normal: Normal, known_good: KnownGoodList, top: int
+    tables: Tables, finder: IncidentFinder, known_good: KnownGoodList, top: int
 ) -> IncidentsRun:
-    finder, truth = clone(finder), tables.anomalous(normal)
+    finder = clone(finder)
     stage("Finding incidents")
     if tables.baseline is None:
-        found = finder.fit_find(tables.rows, known_good, top)
-    else:
-        finder.set_params(assume_clean=True).fit(tables.baseline, known_good=known_good)
-        found = finder.find(tables.rows, known_good, top)
-    table = found.table
-    if truth is not None:
-        table = table.with_columns(
-            attack_share=pl.Series([np.mean(truth[rows] == 1) for rows in found.rows])
-        )
-    return IncidentsRun(found, table, tables.notes)
+        return IncidentsRun(finder.fit_find(tables.rows, known_good, top), tables.notes)
+    finder.set_params(assume_clean=True).fit(tables.baseline, known_good=known_good)
+    return IncidentsRun(finder.find(tables.rows, known_good, top), tables.notes)

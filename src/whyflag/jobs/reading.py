@@ -7,15 +7,14 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from whyflag.errors import WhyflagWarning, counted, listing
-from whyflag.names import find_column
+from whyflag.errors import WhyflagWarning, listing
+from whyflag.jobs.tidying import conformed, tidied
 from whyflag.progress import stage
-from whyflag.readers.cells import text_columns, time_readings
-from whyflag.readers.files import Part, align_names, join_parts, keep_clashes_as_text, read_source
+from whyflag.readers.files import Read, align_names, join_parts, keep_clashes_as_text, read_source
 from whyflag.readers.options import DateOrder, DecimalMark, FileFormat, Note, ReadOptions
 from whyflag.readers.sources import Paths, Source, open_sources
-from whyflag.table.formats import KnownFormat, conform, recognise, with_optional_fields
-from whyflag.table.labels import merge_spellings
+from whyflag.table.formats import recognise
+from whyflag.table.parts import Parts
 
 
 @dataclass(frozen=True)
@@ -60,12 +59,16 @@ def read(
         format, separator, header, skip_lines, encoding, decimal, dates, sheet, kept
     )
     reading = read_with_notes(paths, options, label=label)
-    for note in reading.notes:
+    warn_of(reading.notes)
+    return reading.frame
+
+
+def warn_of(notes: Iterable[Note]) -> None:
+    for note in notes:
         if note.serious:
-            warnings.warn(note.text, WhyflagWarning, stacklevel=2)
+            warnings.warn(note.text, WhyflagWarning, stacklevel=3)
         else:
             logging.getLogger("whyflag").info(note.text)
-    return reading.frame
 
 
 def read_with_notes(
@@ -84,67 +87,18 @@ def read_sources(
     label: str | int | None = None,
     passed_over: Sequence[str] = (),
 ) -> Reading:
-    def read_all(options: ReadOptions) -> list[Part]:
-        parts = []
-        for source in sources:
-            for log, frame in read_source(source, options):
-                if known := recognise(frame.columns):
-                    frame = conform(frame, known)
-                    frame = with_optional_fields(frame, known) if log.sparse else frame
-                parts.append((log, frame))
-        return align_names(parts)
+    def read_all(options: ReadOptions) -> list[Read]:
+        found = (each for source in sources for each in read_source(source, options))
+        return align_names([(log, conformed(log, frame)) for log, frame in found])
 
-    parts = read_all(options)
-    if len(parts) > 1 and (as_text := keep_clashes_as_text(parts, options)) != options:
-        parts = read_all(as_text)
-    frame, notes = join_parts(parts)
+    files = read_all(options)
+    if len(files) > 1 and (as_text := keep_clashes_as_text(files, options)) != options:
+        files = read_all(as_text)
+    frame, notes = join_parts(files)
     if passed_over:
         notes.append(Note(f"Not read: {listing(passed_over)}."))
+    missing = {cells.name: cells.null_count() for cells in frame}
+    parts, more = tidied(Parts.of(frame), frame, missing, options, label)
+    origin = {name: files[0][0].raw_names.get(name, name) for name in frame.columns}
     known = recognise(frame.columns)
-    frame = _settle_dates(frame, options, known, notes)
-    frame = _merge_labels(frame, label, known, notes)
-    frame = _count_missing(frame, notes)
-    origin = {name: parts[0][0].raw_names.get(name, name) for name in frame.columns}
-    return Reading(frame, known.name if known else None, tuple(notes), origin)
-
-
-def _settle_dates(
-    frame: pl.DataFrame, options: ReadOptions, known: KnownFormat | None, notes: list[Note]
-) -> pl.DataFrame:
-    """Settle dates that one file left open, by the other files or by the format's own order."""
-    for column in text_columns(frame):
-        readings = [] if column.name in options.text else time_readings(column, options.dates)
-        if len(readings) == 2 and known and known.dates:
-            readings = time_readings(column, known.dates)
-        if len(readings) == 1:
-            frame = frame.with_columns(readings[0])
-        elif readings:
-            text = (
-                f"Column {column.name!r} is kept as text: {column.drop_nulls()[0]!r} could have "
-                "the day or the month first. Say which with --dates dmy or --dates mdy."
-            )
-            notes.append(Note(text, serious=True))
-    return frame
-
-
-def _merge_labels(
-    frame: pl.DataFrame, label: str | int | None, known: KnownFormat | None, notes: list[Note]
-) -> pl.DataFrame:
-    names = [name for name in frame.columns if known and known.role_of(name) == "label"]
-    if label is not None:
-        names.append(find_column(label, frame.columns, "label"))
-    for name in dict.fromkeys(names):
-        merged, merges = merge_spellings(frame[name])
-        frame = frame.with_columns(merged)
-        notes.extend(Note(merge, serious=True) for merge in merges)
-    return frame
-
-
-def _count_missing(frame: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
-    """Make NaN null, so that missing has one form, and count the missing cells."""
-    floats = (column for column in frame if column.dtype.is_float())
-    frame = frame.with_columns(c.fill_nan(None) for c in floats if c.is_nan().any())
-    if missing := {column.name: column.null_count() for column in frame if column.has_nulls()}:
-        cases = listing(f"{name!r} ({count:,})" for name, count in missing.items())
-        notes.append(Note(f"{counted(sum(missing.values()), 'cell')} with no value: {cases}."))
-    return frame
+    return Reading(parts.collect(), known.name if known else None, (*notes, *more), origin)

@@ -4,12 +4,15 @@ import os
 from pathlib import Path
 from typing import Any
 
+from whyflag.admnc.judged import Judged
+from whyflag.compute import thread_count
 from whyflag.errors import WhyflagError
 from whyflag.estimator import TableEstimator
 from whyflag.jobs.outputs import text_writer, write_file
 from whyflag.reports.page import Provenance
 from whyflag.table.checks import inspect
-from whyflag.table.frames import as_table
+from whyflag.table.labelling import with_labels
+from whyflag.table.parts import Parts, is_deferred
 
 
 def report(model: Any, X: Any, y: Any = None, path: str | os.PathLike[str] = "report.html") -> Path:
@@ -25,22 +28,27 @@ def report(model: Any, X: Any, y: Any = None, path: str | os.PathLike[str] = "re
     if not isinstance(model, TableEstimator):
         raise WhyflagError(f"A report is on one of whyflag's models, not a {type(model).__name__}.")
     fitted: Any = model
-    table = as_table(X)
-    if not table.height:
+    parts = Parts.of(X, thread_count(model.n_jobs))
+    if not parts.height:
         raise WhyflagError("The table is empty: it has no rows.")
     command = f"whyflag.report(model, X{', y' * (y is not None)}, path={Path(path).name!r})"
     if model.kind == "flows":
-        page = incidents_report(fitted.find(X), Provenance(command=command))
-    else:
-        provenance = Provenance(
-            inspect(table, model.fitted_overrides(table.names)).findings, (), command
+        return write_file(
+            path, text_writer(incidents_report(fitted.find(parts), Provenance(command=command)))
         )
-        if model.kind == "admnc":
-            page = anomalies_report(fitted, X, provenance)
-        elif model.kind == "trust":
-            page = explanations_report(fitted, fitted.explain(X, y), provenance)
-        elif y is None:
-            raise WhyflagError("A report on rules needs the labels: whyflag.report(rules, X, y).")
-        else:
-            page = rules_report(fitted, X, y, provenance)
+    if model.kind == "trust" and y is None and not is_deferred(X):
+        y = fitted.model_verdicts(X)  # the model needs the user's own type of table
+    if y is not None and model.kind != "admnc":
+        parts = with_labels(parts, y)
+    provenance = Provenance(
+        inspect(parts, model.fitted_overrides(parts.names)).findings, (), command
+    )
+    if model.kind == "admnc":
+        page = anomalies_report(fitted, Judged.of(fitted.model_, parts), provenance)
+    elif model.kind == "trust":
+        page = explanations_report(fitted, fitted.explain_all(parts), provenance)
+    elif y is None:
+        raise WhyflagError("A report on rules needs the labels: whyflag.report(rules, X, y).")
+    else:
+        page = rules_report(fitted, parts, provenance)
     return write_file(path, text_writer(page))

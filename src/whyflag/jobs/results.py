@@ -1,5 +1,6 @@
 """Tables of results, as CSV that is safe to open in a spreadsheet."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import polars as pl
@@ -33,10 +34,11 @@ def defused(frame: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame([cells.alias(name) for cells, name in zip(columns, names, strict=True)])
 
 
-def csv_writer(frame: pl.DataFrame) -> Writer:
+def csv_writer(frames: Iterable[pl.DataFrame]) -> Writer:
     def write(path: Path) -> None:
         with path.open("wb") as file:
-            defused(frame).write_csv(file)
+            for at, frame in enumerate(frames):
+                defused(frame).write_csv(file, include_header=not at)
 
     return write
 

@@ -4,47 +4,32 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import polars as pl
 from sklearn.base import clone
 
 from whyflag import wording
-from whyflag.arrays import Bools
-from whyflag.errors import WhyflagError, counted
-from whyflag.evaluation.metrics import Share, Truth
-from whyflag.evaluation.splits import hold_out, hold_out_latest
+from whyflag.arrays import Ints
+from whyflag.errors import WhyflagError
+from whyflag.evaluation.metrics import Share
 from whyflag.flows.fields import NEEDED, find_fields, lacking
-from whyflag.flows.log import FlowLog
-from whyflag.flows.support import FalseAlerts, Support, conversation_hashes, false_alerts, supports
+from whyflag.flows.flows import Flows
+from whyflag.flows.support import FalseAlerts, Support, false_alerts, supports
 from whyflag.glassboost.classifier import GlassBoostClassifier
-from whyflag.jobs.checking import Labelled
+from whyflag.jobs.holding import Split, held_out, overlap
 from whyflag.jobs.outputs import text_writer
-from whyflag.jobs.reading import read_with_notes
+from whyflag.jobs.scanning import Scanner
 from whyflag.jobs.storage import write_run
 from whyflag.names import find_column, match_names
 from whyflag.progress import stage
 from whyflag.readers.options import Note, ReadOptions
 from whyflag.readers.sources import Paths
-from whyflag.table.checks import Finding, Inspection
+from whyflag.table.checks import Finding, Inspection, inspect
 from whyflag.table.formats import recognise
-from whyflag.table.hashing import hash_rows
-from whyflag.table.labels import Classes, Labels
-from whyflag.table.schema import Schema
-
-
-@dataclass(frozen=True)
-class Split:
-    """Which rows are held out: other files, the latest by a column, or a share at random.
-
-    ``time`` may be ``True`` for the table's own time column. A flow log is split by conversation
-    rather than at random, unless ``rows`` is set.
-    """
-
-    test: Paths | None = None
-    time: str | bool = False
-    share: float = 0.3
-    rows: bool = False
+from whyflag.table.labelling import LabelColumn
+from whyflag.table.labels import Classes
+from whyflag.table.parts import Part, Parts
 
 
 @dataclass(frozen=True)
@@ -61,7 +46,7 @@ class RulesRun:
     fresh: Share
     findings: list[Finding]
     notes: list[Note] = field(repr=False)
-    test: Labelled = field(repr=False)
+    test: Parts = field(repr=False)
     supports: list[Support] | None = None
     false_alerts: FalseAlerts | None = None
 
@@ -77,8 +62,7 @@ class RulesRun:
         stage("Writing")
         page = rules_report(
             self.model,
-            self.test.X,
-            self.test.y,
+            self.test,
             Provenance(self.findings, self.notes, command),
             self.split,
             tuple(self.remarks()),
@@ -124,62 +108,60 @@ def learn_rules(
     distill: bool = False,
     fields: Mapping[str, str] | None = None,
     benign: Paths | None = None,
+    spark: Any = None,
 ) -> RulesRun:
     """Fit a copy of ``model`` on the files, and measure it on rows that it has not seen.
 
     With ``distill``, the label column holds another model's verdicts. ``fields`` names a flow log's
-    fields, and ``benign`` is a log on which false alerts are counted.
+    fields, and ``benign`` is a log on which false alerts are counted. A ``spark`` session reads and
+    holds the rows.
     """
     model = clone(model or GlassBoostClassifier())
-    split, options = split or Split(), options or ReadOptions()
+    split, scanner = split or Split(), Scanner(options or ReadOptions(), model.n_jobs, spark)
     if split.test and split.time:
         raise WhyflagError("Give --test or a split by time, not both.")
     if not 0 < split.share < 1:
         raise WhyflagError(f"The test share is {split.share}; it must be between 0 and 1.")
-    reading = read_with_notes(paths, options, label=label)
-    notes, name = list(reading.notes), find_column(label, reading.frame.columns, "label")
-    rows = _labelled(reading.frame, name, model)
-    labels = Labels.of(rows.y, len(rows.y))
-    roles = None if lacking(rows.X.columns, fields) else find_fields(rows.X.columns, fields)[0]
+    read = scanner(paths, label)
+    notes, names = read.notes, read.parts.names
+    name = find_column(label, names, "label")
+    rows, findings = _labelled(read.parts, name, model)
+    roles = None if lacking(rows.names, fields) else find_fields(rows.names, fields)[0]
     if roles:
-        _use_flow_roles(model, roles, reading.frame.columns)
-    found = rows.inspect(
-        model.overrides(reading.frame.columns), labels, Classes.choose(labels.values, model.normal)
-    )
-    _pin_roles(model, found, reading.frame.columns)
+        _use_flow_roles(model, roles, names)
+    found = inspect(rows, model.overrides(names), Classes.choose(rows.labels, model.normal))
+    _pin_roles(model, found, names)
+    findings, scanner = findings + found.findings, scanner.with_text(found.schema.text_columns)
     if split.test:
-        other = read_with_notes(split.test, replace(options, text=found.schema.text_columns))
-        training, test = rows, _labelled(other.frame, _label_in(other.frame, name), model)
-        notes += other.notes
-        found.findings.extend(test.findings)
-        how = "the test file"
+        other = scanner(split.test)
+        test, more = _labelled(other.parts, _label_in(other.parts.names, name), model)
+        training, how, notes, findings = rows, "the test file", notes + other.notes, findings + more
     else:
-        held, how = _held_out(rows, labels, found, split, model.random_state or 0, roles)
-        training, test = (
-            Labelled(rows.X.filter(side), rows.y.filter(side), []) for side in (~held, held)
-        )
-    if training.y.n_unique() < 2:
+        training, test, how = held_out(rows, found, split, model.random_state or 0, roles)
+    if len(training.labels) < 2:
         raise WhyflagError(f"Holding out {how} leaves only one class to learn from.")
-    stage("Fitting")
-    model.fit(training.X, training.y, eval_set=(test.X, test.y))
-    model.schema_.origin.update(reading.origin)
+    model.fit(training, None, eval_set=(test, None))
+    model.schema_.origin.update(read.origin)
     if distill:
         model.mark_distilled()
-    run = RulesRun(model, how, *_overlap(model, training, test), found.findings, notes, test)
+    about = model.model_.about
+    # A split of the distinct rows has no copies on both sides.
+    apart = about.held_out and "distinct" in how and (0, about.held_out.quality.accuracy)
+    run = RulesRun(model, how, *(apart or overlap(about, training, test)), findings, notes, test)
+
+    def leaves(part: Part) -> Ints:
+        return about.tree.apply(part.encode(about.schema, about.tree.columns))
+
     if roles:
-        leaves = model.tree_.apply(model.schema_.encode(training.X, model.features_))
         run = replace(
-            run, supports=supports(FlowLog.of(training.X, roles), leaves, len(model.rules_))
+            run, supports=supports(Flows.of(training.with_codes(leaves), roles), len(model.rules_))
         )
     if benign:
-        good = read_with_notes(benign, replace(options, text=found.schema.text_columns))
-        notes += good.notes
-        normal = model.classes_[model.model_.about.classes.require_normal("--benign")]
+        good = scanner(benign, what="benign log")
+        flags = np.array(about.verdicts) != about.classes.require_normal("--benign")
+        marked = good.parts.with_codes(lambda part: flags[leaves(part)].astype(np.int8))
         run = replace(
-            run,
-            false_alerts=false_alerts(
-                FlowLog.of(good.frame, fields), model.predict(good.frame) != normal
-            ),
+            run, notes=notes + good.notes, false_alerts=false_alerts(Flows.of(marked, fields))
         )
     return run
 
@@ -202,15 +184,11 @@ def _use_flow_roles(model: GlassBoostClassifier, roles: dict[str, str], columns:
     )
 
 
-def _labelled(frame: pl.DataFrame, name: str, model: GlassBoostClassifier) -> Labelled:
-    if frame.is_empty():
-        raise WhyflagError("The table is empty: it has a header but no rows.")
-    if frame.width == 1:
+def _labelled(parts: Parts, name: str, model: GlassBoostClassifier) -> tuple[Parts, list[Finding]]:
+    if len(parts.names) == 1:
         raise WhyflagError(f"The table has no column but the label {name!r}.")
-    rows = Labelled.of(frame, name, model.normal)
-    if rows.y.is_empty():
-        raise WhyflagError(f"No row has a label in {name!r}.")
-    return rows
+    column = LabelColumn.of(parts, name, model.normal)
+    return column.take(parts), column.findings
 
 
 def _pin_roles(model: GlassBoostClassifier, found: Inspection, columns: list[str]) -> None:
@@ -231,76 +209,10 @@ def _pin_roles(model: GlassBoostClassifier, found: Inspection, columns: list[str
         raise WhyflagError(f"No column is usable. {reasons} Name some with --keep.")
 
 
-def _label_in(frame: pl.DataFrame, name: str) -> str:
+def _label_in(names: list[str], name: str) -> str:
     """Find the label in a test file, where a known format may have another name for it."""
-    known = recognise(frame.columns)
-    declared = [column for column in frame.columns if known and known.role_of(column) == "label"]
-    if not match_names([name], frame.columns) and len(declared) == 1:
+    known = recognise(names)
+    declared = [column for column in names if known and known.role_of(column) == "label"]
+    if not match_names([name], names) and len(declared) == 1:
         return declared[0]
-    return find_column(name, frame.columns, "label of the test file")
-
-
-def _held_out(
-    rows: Labelled,
-    labels: Labels,
-    found: Inspection,
-    split: Split,
-    seed: int,
-    roles: dict[str, str] | None,
-) -> tuple[Bools, str]:
-    if roles and not split.time and not split.rows:
-        held = hold_out(conversation_hashes(rows.X, roles), labels.codes, split.share, seed)
-        # With few conversations, a whole one on either side would leave a class untested or
-        # unlearned.
-        shares = np.bincount(labels.codes, held) / np.bincount(labels.codes)
-        if abs(held.mean() - split.share) < 0.25 and (shares > 0).all() and (shares < 0.9).all():
-            return held, f"{split.share:.0%} of the conversations, at random"
-    if split.time or (roles and not split.rows):
-        named = roles["time"] if roles and isinstance(split.time, bool) else split.time
-        times = rows.X[_time_column(found.schema, rows.X, named)]
-        if times.has_nulls() or not (times.dtype.is_temporal() or times.dtype.is_numeric()):
-            raise WhyflagError(
-                f"A split by time needs a time or a number in every row of {times.name!r}. "
-                "If it holds dates such as 01/02/2024, give --dates dmy or --dates mdy."
-            )
-        held, how = (
-            hold_out_latest(times.to_physical().to_numpy(), split.share),
-            f"the latest by {times.name!r}",
-        )
-    else:
-        held = hold_out(found.hashes, labels.codes, split.share, seed)
-        how = f"{split.share:.0%} of the distinct rows, at random"
-    if held.all() or not held.any():
-        distinct = counted(len(np.unique(found.hashes)), "distinct row")
-        cause = "Every column is constant" if distinct.startswith("1 ") else f"With {distinct}"
-        raise WhyflagError(
-            f"{cause}, so no rows can be held out by taking {how}. Give --test FILE."
-        )
-    return held, how
-
-
-def _time_column(schema: Schema, frame: pl.DataFrame, given: str | bool) -> str:
-    if isinstance(given, str):
-        return find_column(given, schema.names, "time")
-    times = [column.name for column in schema.columns if column.role == "time"]
-    if known := recognise(frame.columns):
-        times = [*match_names(known.roles.get("time", "").split(), times).values(), *times]
-    if not times:
-        raise WhyflagError("No column holds times. Name the one to split by with --time COL.")
-    return times[0]
-
-
-def _overlap(model: GlassBoostClassifier, training: Labelled, test: Labelled) -> tuple[int, Share]:
-    schema, about = model.schema_, model.model_.about
-    batch = schema.encode(test.X)
-    hashes = hash_rows(batch)
-    copies = (
-        pl.Series(hashes)
-        .is_in(pl.Series(hash_rows(schema.encode(training.X))).implode())
-        .to_numpy()
-    )
-    truth = Truth.of(
-        Labels.of(test.y, len(batch)), about.classes, np.unique(hashes, return_index=True)[1]
-    )
-    right = np.array(about.verdicts)[about.tree.apply(batch)] == truth.codes
-    return int(copies.sum()), truth.share(right, ~copies)
+    return find_column(name, names, "label of the test file")

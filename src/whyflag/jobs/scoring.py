@@ -7,151 +7,129 @@ import tempfile
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, Literal
 
 import numpy as np
 import polars as pl
 
-from whyflag.errors import WhyflagError, WhyflagWarning, counted, listing
-from whyflag.jobs.reading import read_with_notes
+from whyflag.arrays import Ints
+from whyflag.errors import WhyflagError, WhyflagWarning, listing
+from whyflag.estimator import unseen_text
 from whyflag.jobs.results import beside, defused
+from whyflag.jobs.scanning import Scanner
 from whyflag.jobs.streaming import Stream
-from whyflag.readers.options import Note, ReadOptions
+from whyflag.readers.options import Note
+from whyflag.table.parts import Part
 
 Format = Literal["csv", "jsonl", "parquet"]
 Tell = Callable[[Note], None]
 
 
 def score(
-    model: Any,
-    paths: Sequence[str],
-    options: ReadOptions,
-    tell: Tell,
-    *,
-    flagged_only: bool = False,
+    model: Any, paths: Sequence[str], scanner: Scanner, tell: Tell, *, flagged_only: bool = False
 ) -> Iterator[pl.DataFrame]:
     """Yield results batch by batch. ``tell`` hears of each line that is skipped, at once."""
     if model.kind == "flows":
-        yield from _of_flows(model, paths, options, tell)
+        yield from _of_flows(model, paths, scanner, tell)
         return
     schema, rows, unseen = model.schema_, 0, Counter[str]()
 
     def judge(frame: pl.DataFrame) -> pl.DataFrame:
         nonlocal rows
         batch = schema.encode(frame, model.features_)
-        results = _JUDGES[model.kind](model, batch).with_row_index("row", rows + 1)
         rows += frame.height
         unseen.update(batch.unseen())
-        results = beside(results.with_columns(pl.col("row").cast(pl.Int64)), frame)
-        return results.filter("flagged") if flagged_only else results
+        return _beside(
+            model.results(batch), np.arange(rows - frame.height, rows), frame, flagged_only
+        )
 
-    if flagged_only and model.kind != "admnc":
-        _classes(model).require_normal("--flagged")
-    options = replace(options, text=options.text + schema.text_columns)
+    _require_flags(model, flagged_only)
+    options = scanner.with_text(schema.text_columns).options
     yield from Stream(
         model.features_, list(schema.origin) or schema.names, options, judge, tell
     ).over(paths)
     if unseen:
-        cases = listing(f"{name!r} ({counted(count, 'row')})" for name, count in unseen.items())
-        tell(Note(f"Categories that the fit did not see: {cases}.", serious=True))
+        tell(Note(unseen_text(unseen), serious=True))
 
 
-def _classes(model: Any) -> Any:
-    return model.explainer_.classes if model.kind == "trust" else model.model_.about.classes
+def score_on_spark(
+    model: Any,
+    paths: Sequence[str],
+    scanner: Scanner,
+    output: str,
+    form: Format | None,
+    *,
+    flagged_only: bool = False,
+) -> list[Note]:
+    """Have Spark read the files, and write the results as a folder of its own."""
+    from whyflag.spark.scoring import write
 
-
-def _by_rules(model: Any, batch: Any) -> pl.DataFrame:
-    rules, normal, chances = model.rules_, _classes(model).normal, model.model_.probabilities
-    ordered = np.sort(chances, axis=1)
-    each = {
-        "verdict": [rule.verdict for rule in rules],
-        "score": ordered[:, -1] - ordered[:, -2] if normal is None else chances[:, 1 - normal],
-        "flagged": pl.Series([rule.flags for rule in rules], dtype=pl.Boolean),
-        # One rule's whole text on every row that passes would be most of the file.
-        "reason": [
-            f"Rule {rule.number}" + f": {rule}" * (rule.flags is not False) for rule in rules
-        ],
-    }
-    return pl.DataFrame(each)[model.tree_.apply(batch)]
-
-
-def _by_detector(model: Any, batch: Any) -> pl.DataFrame:
-    scores = model.model_.scores(batch)
-    rows = np.flatnonzero(flagged := scores < model.offset_)
-    reasons = _scattered(
-        len(batch), rows, model.model_.explain(batch.take(rows)).texts() if len(rows) else []
-    )
-    return pl.DataFrame(
-        {
-            "verdict": np.where(flagged, -1, 1),
-            "score": -scores,
-            "flagged": flagged,
-            "reason": reasons,
-        }
+    _require_flags(model, flagged_only)
+    read, form = (
+        scanner.with_text(model.schema_.text_columns)(paths),
+        form or _format_of(Path(output)),
     )
 
+    def judge(part: Part) -> pl.DataFrame:
+        results = model.results(part.encode(model.schema_, model.features_))
+        results = _beside(results, part.table.rows, part.table.to_frame(), flagged_only)
+        return defused(results) if form == "csv" else results
 
-def _by_explainer(model: Any, batch: Any) -> pl.DataFrame:
-    from whyflag.trust.explanation import TrustExplanation
-
-    fitted = model.explainer_
-    why, normal = (
-        TrustExplanation.of(fitted, batch, fitted.attribute(batch), None, None),
-        fitted.classes.normal,
+    unseen = read.parts.batches.total(
+        lambda p: Counter(p.encode(model.schema_, model.features_).unseen())
     )
-    rows = np.flatnonzero(flagged := why.found.compared[:, 0] != normal)
-    flags = pl.Series([None] * len(batch) if normal is None else flagged, dtype=pl.Boolean)
-    return pl.DataFrame(
-        {
-            "verdict": pl.Series(fitted.classes.values).gather(why.found.compared[:, 0]),
-            "score": why.output,
-            "flagged": flags,
-            "reason": _scattered(len(batch), rows, why.texts(rows)),
-        }
-    )
+    write(read.parts.batches.map(judge), judge(read.parts.rows_at(np.zeros(1, int))), output, form)
+    return read.notes + [Note(unseen_text(unseen), serious=True)] * bool(unseen)
 
 
-def _scattered(count: int, rows: Any, texts: list[str]) -> pl.Series:
-    cells = np.full(count, None, object)
-    cells[rows] = texts
-    return pl.Series(cells.tolist(), dtype=pl.String)
+def _beside(
+    results: pl.DataFrame, numbers: Ints, rows: pl.DataFrame, flagged_only: bool
+) -> pl.DataFrame:
+    results = beside(pl.DataFrame({"row": numbers + 1}).hstack(results), rows)
+    return results.filter("flagged") if flagged_only else results
 
 
-_JUDGES = {"glassboost": _by_rules, "admnc": _by_detector, "trust": _by_explainer}
+def _require_flags(model: Any, flagged_only: bool) -> None:
+    if flagged_only and model.kind != "admnc":
+        fitted = model.explainer_ if model.kind == "trust" else model.model_.about
+        fitted.classes.require_normal("--flagged")
 
 
-def _of_flows(
-    finder: Any, paths: Sequence[str], options: ReadOptions, tell: Tell
-) -> Iterator[pl.DataFrame]:
-    from whyflag.flows.fields import NEEDED, find_fields
-    from whyflag.flows.live import Watcher
-
-    if "-" not in paths:
-        reading = read_with_notes(paths, options)
-        found = finder.find(reading.frame)
-        for note in (*reading.notes, Note(found.summary())):
-            tell(note)
-        yield found.table
-        return
-    watcher, order = Watcher(finder), finder.model_.columns
-    roles = find_fields(order, finder.fields)[0]
-    yield from Stream([roles[role] for role in NEEDED], order, options, watcher.feed, tell).over(
-        paths
-    )
-    yield watcher.finish()
-
-
-def write_results(batches: Iterable[pl.DataFrame], path: Path | None, form: Format | None) -> None:
-    """Write to standard output, or to ``path`` with ``.partial`` added until it is whole."""
+def _format_of(path: Path | None) -> Format:
     endings: dict[str, Format] = {
         ".parquet": "parquet",
         ".jsonl": "jsonl",
         ".ndjson": "jsonl",
         ".json": "jsonl",
     }
-    form = form or endings.get(path.suffix.lower() if path else "", "csv")
+    return endings.get(path.suffix.lower() if path else "", "csv")
+
+
+def _of_flows(
+    finder: Any, paths: Sequence[str], scanner: Scanner, tell: Tell
+) -> Iterator[pl.DataFrame]:
+    from whyflag.flows.fields import NEEDED, find_fields
+    from whyflag.flows.live import Watcher
+
+    if "-" not in paths:
+        reading = scanner(paths)
+        found = finder.find(reading.parts)
+        for note in (*reading.notes, Note(found.summary())):
+            tell(note)
+        yield found.table
+        return
+    watcher, order = Watcher(finder), finder.model_.columns
+    roles = find_fields(order, finder.fields)[0]
+    yield from Stream(
+        [roles[role] for role in NEEDED], order, scanner.options, watcher.feed, tell
+    ).over(paths)
+    yield watcher.finish()
+
+
+def write_results(batches: Iterable[pl.DataFrame], path: Path | None, form: Format | None) -> None:
+    """Write to standard output, or to ``path`` with ``.partial`` added until it is whole."""
+    form = form or _format_of(path)
     if path is None:
         _write(batches, sys.stdout.buffer, form)
         return

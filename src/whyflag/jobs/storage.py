@@ -1,22 +1,13 @@
 """``whyflag.save`` and ``whyflag.load``."""
 
 import os
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from whyflag.errors import WhyflagError
-from whyflag.estimator import TableEstimator
+from whyflag.estimator import TableEstimator, load_model
 from whyflag.jobs.outputs import Writer, text_writer, write_outputs
-from whyflag.modelfile import damaged, read_model, write_model
-
-# The public class of each kind of model. A file can choose among these and name nothing else.
-_CLASSES = {
-    "admnc": ("whyflag.admnc.detector", "ADMNCDetector"),
-    "flows": ("whyflag.flows.finder", "IncidentFinder"),
-    "glassboost": ("whyflag.glassboost.classifier", "GlassBoostClassifier"),
-    "trust": ("whyflag.trust.explainer", "TrustExplainer"),
-}
+from whyflag.modelfile import write_model
 
 
 def save(model: TableEstimator, path: str | os.PathLike[str]) -> None:
@@ -28,14 +19,7 @@ def save(model: TableEstimator, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Load a saved model. No code from the file is run."""
-    stored = read_model(path)
-    if stored.kind not in _CLASSES:
-        raise WhyflagError(f"{path}: models of kind {stored.kind!r} need a newer whyflag.")
-    module, name = _CLASSES[stored.kind]
-    try:
-        return getattr(import_module(module), name).from_stored(stored)
-    except (ValueError, LookupError, TypeError, RecursionError) as error:
-        raise damaged(path, error) from None
+    return load_model(path)
 
 
 def write_run(

@@ -161,6 +161,7 @@ def _settle_numbers(
             )
         else:
             (settled[name],) = readings.values()
+    log.decimal = next(iter(proved)) if len(proved) == 1 else None
     if proved == {","}:
         log.note("read commas as decimal marks.")
     return settled

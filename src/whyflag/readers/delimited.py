@@ -1,6 +1,7 @@
 """CSV and its relatives, with or without a header."""
 
 import re
+from dataclasses import dataclass
 
 import polars as pl
 
@@ -18,9 +19,35 @@ _TAIL_BYTES = 2**16
 _TOTAL = re.compile(r"(?i)(grand )?(total|sum)s?:?")
 
 
+@dataclass(frozen=True)
+class Plan:
+    """What the first lines of a file say of its rows. ``types`` are those that polars can parse
+    unaided, and ``unset`` has some columns' own spelling of a missing value."""
+
+    layout: Layout
+    types: dict[str, pl.DataType]
+    unset: dict[str, str]
+
+
 def read_delimited(source: Source, options: ReadOptions, log: FileLog) -> pl.DataFrame:
-    """Read delimited text."""
-    data = source.data
+    """Read delimited text. If the log has a plan, the text is rows that follow those of the
+    plan."""
+    data, start, line = source.data, 0, 1
+    if log.plan is None:
+        log.plan, start = _plan(data, options, log)
+        line += log.plan.layout.first_row
+    layout, types = log.plan.layout, log.plan.types
+    end = _end_of_rows(data, start, layout, log) if source.last else len(data)
+    block = Block(source, start, end, line, layout.separator, True, layout.header, log.plan.unset)
+    frame = read_records(block, types, log)
+    unnamed = [name for name, raw in zip(types, layout.header, strict=False) if not raw]
+    frame = frame.drop(name for name in unnamed if frame[name].null_count() == frame.height)
+    frame = type_columns(frame, options, log, commas_likely=layout.separator == ";")
+    return strip_padding(frame, log) if data.find(b" ", start) >= 0 else frame
+
+
+def _plan(data: Bytes, options: ReadOptions, log: FileLog) -> tuple[Plan, int]:
+    """Also return where the rows start."""
     ends = _line_ends(data, options.skip_lines or 0)
     lines = data[: ends[-1]].decode("utf-8-sig", "replace").replace("\r\n", "\n").split("\n")
     layout = find_layout(lines, options, log)
@@ -39,19 +66,10 @@ def read_delimited(source: Source, options: ReadOptions, log: FileLog) -> pl.Dat
             "Give --header if the first line holds names."
         )
     sample = pl.DataFrame(layout.rows, dict.fromkeys(names, pl.String), orient="row")
-    start = ends[min(layout.first_row, len(ends) - 1)]
-    end = _end_of_rows(data, start, layout, log)
     markers = usual_markers(sample)
     types = plain_types(sample, markers, options)
     unset = {name: marker for name, marker in markers.items() if types[name] != pl.String}
-    block = Block(
-        source, start, end, layout.first_row + 1, layout.separator, True, layout.header, unset
-    )
-    frame = read_records(block, types, log)
-    unnamed = [name for name, raw in zip(names, layout.header, strict=False) if not raw]
-    frame = frame.drop(name for name in unnamed if frame[name].null_count() == frame.height)
-    frame = type_columns(frame, options, log, commas_likely=layout.separator == ";")
-    return strip_padding(frame, log) if data.find(b" ", start) >= 0 else frame
+    return Plan(layout, types, unset), ends[min(layout.first_row, len(ends) - 1)]
 
 
 def _line_ends(data: Bytes, skipped: int) -> list[int]:

@@ -8,7 +8,7 @@ from whyflag.errors import WhyflagError, counted, listing
 from whyflag.names import match_names
 from whyflag.readers.arff import is_arff, read_arff
 from whyflag.readers.columnar import read_columnar
-from whyflag.readers.delimited import read_delimited
+from whyflag.readers.delimited import Plan, read_delimited
 from whyflag.readers.excel import read_excel
 from whyflag.readers.jsonlines import is_json, read_json
 from whyflag.readers.options import FileLog, Note, ReadOptions
@@ -16,19 +16,19 @@ from whyflag.readers.sources import BINARY_TABLES, Source, as_text
 from whyflag.readers.stacking import clashing, stack
 from whyflag.readers.zeek import is_zeek, read_zeek
 
-Part = tuple[FileLog, pl.DataFrame]
+Read = tuple[FileLog, pl.DataFrame]
 
 
-def read_source(source: Source, options: ReadOptions) -> list[Part]:
+def read_source(source: Source, options: ReadOptions, plan: Plan | None = None) -> list[Read]:
     """Read one file. It has several parts if it is a Zeek log with several headers."""
-    log = FileLog(source.name, lines_before=source.lines_before)
-    kind = options.format or _binary_format(source.head)
+    log = FileLog(source.name, lines_before=source.lines_before, plan=plan)
+    kind = options.format or binary_format(source.head)
     if kind in ("parquet", "arrow"):
         return [(log, read_columnar(source, kind, log))]
     if kind == "xlsx":
         return [(log, read_excel(source, options, log))]
-    source = as_text(source, options.encoding)
-    kind = kind or _text_format(source.head)
+    source = source if source.piece else as_text(source, options.encoding)
+    kind = kind or text_format(source.head)
     log.sparse = kind == "json"
     if kind == "zeek":
         return [(log, frame) for frame in read_zeek(source, options, log)]
@@ -36,22 +36,22 @@ def read_source(source: Source, options: ReadOptions) -> list[Part]:
     return [(log, read(source, options, log))]
 
 
-def _binary_format(head: bytes) -> str | None:
+def binary_format(head: bytes) -> str | None:
     magics = {**BINARY_TABLES, b"PK\x03\x04": "xlsx"}
     return next((kind for magic, kind in magics.items() if head.startswith(magic)), None)
 
 
-def _text_format(head: bytes) -> str:
+def text_format(head: bytes) -> str:
     tests = {"zeek": is_zeek, "arff": is_arff, "json": is_json}
     return next((kind for kind, test in tests.items() if test(head)), "csv")
 
 
-def keep_clashes_as_text(parts: list[Part], options: ReadOptions) -> ReadOptions:
+def keep_clashes_as_text(parts: list[Read], options: ReadOptions) -> ReadOptions:
     """Return options under which a column that is text in one file is text in all."""
     return replace(options, text=(*options.text, *clashing([frame for _, frame in parts])))
 
 
-def align_names(parts: list[Part]) -> list[Part]:
+def align_names(parts: list[Read]) -> list[Read]:
     """Spell each part's columns as the first does, and refuse a part that is another table."""
     (first_log, first), *others = parts
     aligned = [parts[0]]
@@ -68,15 +68,21 @@ def align_names(parts: list[Part]) -> list[Part]:
     return aligned
 
 
-def join_parts(parts: list[Part]) -> tuple[pl.DataFrame, list[Note]]:
+def join_parts(parts: list[Read]) -> tuple[pl.DataFrame, list[Note]]:
     """Stack the parts, and return every note on them."""
     joined = stack([frame for _, frame in parts])
     for log, frame in parts:
-        if absent := [name for name in joined.columns if name not in frame.schema]:
-            log.note(
-                f"it lacks {listing(map(repr, absent))}, so that is missing in its "
-                f"{counted(frame.height, 'row')}.",
-                serious=True,
-            )
+        note_absent(
+            log, [name for name in joined.columns if name not in frame.schema], frame.height
+        )
     logs = {id(log): log for log, _ in parts}
     return joined, [note for log in logs.values() for note in log.notes]
+
+
+def note_absent(log: FileLog, names: list[str], rows: int) -> None:
+    if names:
+        text = (
+            f"it lacks {listing(map(repr, names))}, so that is missing in its "
+            f"{counted(rows, 'row')}."
+        )
+        log.note(text, serious=True)

@@ -8,7 +8,6 @@ from typing import Any
 
 import polars as pl
 
-from whyflag.errors import counted
 from whyflag.limits import MAX_JSON_DEPTH
 from whyflag.readers.cells import type_columns
 from whyflag.readers.options import FileLog, ReadOptions
@@ -33,7 +32,7 @@ def is_json(head: bytes) -> bool:
 def read_json(source: Source, options: ReadOptions, log: FileLog) -> pl.DataFrame:
     """Read records. Nested keys become ``outer.inner``, and lists become text."""
     text = str(source.data, "utf-8-sig", "replace").encode()
-    if _is_document(text):
+    if not source.piece and is_document(text):
         _check_depth(text.replace(b"\n", b" "), log)
         text = "\n".join(map(json.dumps, _records(text, log))).encode()
     is_eve = bool(_EVENT.search(source.head) and b'"timestamp"' in source.head)
@@ -56,14 +55,15 @@ def read_json(source: Source, options: ReadOptions, log: FileLog) -> pl.DataFram
     if broken[-1:] == [first_line]:
         log.skip([broken.pop()], "half written")
     log.skip(broken, "not a JSON object")
-    if others:
-        log.note(f"passed over {counted(others, 'Suricata event')} other than flows.")
+    log.pass_over(others, "Suricata event", " other than flows")
+    if not names and source.piece:
+        return pl.DataFrame()
     if not names:
         raise log.error(f"it holds no {'flow events' if is_eve else 'JSON records'}.")
     return type_columns(stack(frames), options, log)
 
 
-def _is_document(text: bytes) -> bool:
+def is_document(text: bytes) -> bool:
     """Tell one JSON value from JSON Lines, in which the first or second line is a whole object."""
     if re.match(rb"\s*\[", text):
         return True

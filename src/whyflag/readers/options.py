@@ -1,7 +1,8 @@
 """What a user can tell the readers, and what the readers tell the user."""
 
-from dataclasses import dataclass, field
-from typing import Literal, get_args
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, get_args
 
 from whyflag.errors import WhyflagError, counted, listing
 from whyflag.limits import MAX_COLUMNS
@@ -68,23 +69,55 @@ class FileLog:
 
     ``sparse`` says that the file leaves out the fields that have no value, as JSON does.
     ``raw_names`` has names as they were before cleaning. If the text is a piece of a file,
-    ``lines_before`` is added to its line numbers.
+    ``lines_before`` is added to its line numbers. The file's ``decimal`` mark, if
+    that was proved, and the ``plan`` of delimited text let its later pieces be read alike.
     """
 
     name: str
-    notes: list[Note] = field(default_factory=list)
     sparse: bool = False
     raw_names: dict[str, str] = field(default_factory=dict)
     lines_before: int = 0
+    decimal: DecimalMark | None = None
+    plan: Any = None
+    _texts: dict[str, bool] = field(default_factory=dict)
+    _passed: Counter[tuple[str, str]] = field(default_factory=Counter)
+    _skipped: dict[str, tuple[int, list[int]]] = field(default_factory=dict)
 
     def note(self, text: str, *, serious: bool = False) -> None:
-        self.notes.append(Note(f"{self.name}: {text}", serious))
+        self._texts[text] = serious
+
+    def pass_over(self, count: int, noun: str, rest: str = "") -> None:
+        """Record lines that hold no data."""
+        self._passed[noun, rest] += count
 
     def skip(self, lines: list[int], why: str) -> None:
         """Record lines of data, by their numbers in the file, that could not be read."""
-        if lines := [line + self.lines_before for line in lines]:
-            text = f"skipped {counted(len(lines), 'line')} ({why}): line {listing(lines)}."
-            self.notes.append(Note(f"{self.name}: {text}", serious=True, skipped=len(lines)))
+        self._skip(why, len(lines), [line + self.lines_before for line in lines])
+
+    def extend(self, later: "FileLog") -> None:
+        """Take over the notes on a later piece of the file."""
+        self._texts |= later._texts
+        self._passed += later._passed
+        for why, skipped in later._skipped.items():
+            self._skip(why, *skipped)
+
+    @property
+    def notes(self) -> list[Note]:
+        notes = [Note(text, serious) for text, serious in self._texts.items()]
+        notes += (
+            Note(f"passed over {counted(count, noun)}{rest}.")
+            for (noun, rest), count in (+self._passed).items()
+        )
+        for why, (count, lines) in self._skipped.items():
+            more = f" and {count - len(lines):,} more" * (count > len(lines))
+            text = f"skipped {counted(count, 'line')} ({why}): line {listing(lines)}{more}."
+            notes.append(Note(text, serious=True, skipped=count))
+        return [replace(note, text=f"{self.name}: {note.text}") for note in notes]
+
+    def _skip(self, why: str, count: int, lines: list[int]) -> None:
+        if count:
+            earlier, first = self._skipped.get(why, (0, []))
+            self._skipped[why] = earlier + count, (first + lines)[:8]
 
     def error(self, text: str) -> WhyflagError:
         return WhyflagError(f"{self.name}: {text}")

@@ -13,10 +13,11 @@ from whyflag.limits import MAX_LINE_BYTES
 from whyflag.names import match_names, unique_names
 from whyflag.readers.options import Note
 from whyflag.readers.records import split_line
+from whyflag.readers.sources import too_long
 
 _LIVE_BYTES = 2**20  # at most, of what has already arrived
 _SEPARATORS = "\t,;|"
-_ZEEK_HEADER = re.compile(rb"(?m)(?:^#.*\n)+")
+ZEEK_HEADER = re.compile(rb"(?m)(?:^#.*\n)+")
 
 
 @dataclass(frozen=True)
@@ -63,16 +64,14 @@ def whole_lines(name: str, blocks: Iterable[bytes], *, quoted: bool) -> Iterator
         end = rest.rfind(b"\n") + 1
         while end and rest[(start := rest.rfind(b"\n", 0, end - 1) + 1)] == ord("#"):
             end = start
-        if quoted and rest.count(b'"', 0, end) % 2:
+        if quoted and b'"' in rest and rest.count(b'"', 0, end) % 2:
             # A quote that stays open for long is a stray one.
             opened = re.search(
                 rb'(?m)(?:^|[\t,;|])"[^"]*\Z', rest[max(end - 2**16, 0) : end].replace(b'""', b"__")
             )
             end = rest.rfind(b"\n", 0, end - len(opened[0]) + 1) + 1 if opened else end
         if len(rest) - end > MAX_LINE_BYTES:
-            raise WhyflagError(
-                f"{name}: a line is longer than {MAX_LINE_BYTES // 2**20} MiB, which is the limit."
-            )
+            raise too_long(name)
         if end:
             yield rest[:end]
             rest = rest[end:]
@@ -120,7 +119,7 @@ class Cutter:
             self.header = b""
         elif b"#fields" in text or (self.header and not self.separator):
             if text.startswith(b"#") or b"\n#" in text:
-                yield from ((*found.span(), None) for found in _ZEEK_HEADER.finditer(text))
+                yield from ((*found.span(), None) for found in ZEEK_HEADER.finditer(text))
         else:
             end, lowered = 0, text.lower()
             while (found := lowered.find(self.hint.lower(), end)) >= 0:

@@ -15,7 +15,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from whyflag.errors import counted
 from whyflag.readers.cells import replace_text, text_columns
 from whyflag.readers.options import FileLog
 from whyflag.readers.sources import HEAD_BYTES, Source
@@ -192,12 +191,12 @@ def _tidy(block: Block, width: int, log: FileLog) -> tuple[bytes, bool]:
     if len(ragged) > rows:
         raise log.error(
             f"most lines do not have {width} fields separated by {separator!r}, starting with "
-            f"line {ragged[0]:,}. Check the file, or give --separator or --skip-lines."
+            f"line {ragged[0] + log.lines_before:,}. Check the file, or give --separator or "
+            "--skip-lines."
         )
     log.skip(ragged, f"not {width} fields")
-    for number, what in ((empty, "empty row"), (headers, "repeated header")):
-        if number:
-            log.note(f"passed over {counted(number, what)}.")
+    log.pass_over(empty, "empty row")
+    log.pass_over(headers, "repeated header")
     return kept.getvalue().encode(), kept_until == len(lines)
 
 

@@ -10,15 +10,17 @@ import mmap
 import os
 import re
 import sys
+import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from whyflag.errors import WhyflagError
-from whyflag.limits import MAX_LINE_BYTES
+from whyflag.errors import WhyflagError, no_room
+from whyflag.limits import MAX_LINE_BYTES, Batching
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -29,6 +31,7 @@ Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 Bytes = bytes | mmap.mmap
 
 HEAD_BYTES = 2**16
+_BLOCK = 2**20
 BINARY_TABLES = {b"PAR1": "parquet", b"ARROW1": "arrow", b"\xff\xff\xff\xff": "arrow"}
 _COMPRESSIONS: dict[bytes, tuple[str, Callable[[Any], Any]]] = {
     b"\x1f\x8b": ("gzip", gzip.open),
@@ -47,6 +50,7 @@ _ARCHIVE_ERRORS = (
     zstd.ZstdError,
 )
 _MAX_ARCHIVE_DEPTH = 3
+_JSON_ARRAY = rb"(\xef\xbb\xbf)?\s*\[\s*\{"
 _TABLE_NAME = re.compile(
     r"\.(csv|tsv|tab|txt|data|log|labeled|json|jsonl|ndjson|arff|parquet|pq|arrow|arrows|feather"
     r"|ipc|xlsx|binetflow|gz|zst|xz|bz2|zip)$",
@@ -58,26 +62,50 @@ _CONN_LOG = re.compile(r"conn(\.|_\d)(.*\.)?(log|json)\b", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Source:
-    """The unpacked bytes of one table. ``path`` is set while they are still the file's own."""
+    """The unpacked bytes of one table. ``path`` is set while they are still the file's own.
+
+    A ``piece`` is whole lines of UTF-8 from a larger table, which may go on unless it is the
+    ``last``.
+    """
 
     name: str
     data: Bytes
     path: Path | None = None
     lines_before: int = 0
+    piece: bool = False
+    last: bool = True
+
+    def blocks(self, size: int) -> Iterator[bytes]:
+        """Yield the bytes, and let go of the pages of a mapped file on the way."""
+        for start in range(0, len(self.data), size):
+            yield self.data[start : start + size]
+            if isinstance(self.data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+                self.data.madvise(mmap.MADV_DONTNEED)
+
+    def stream(self) -> Any:
+        if self.path:
+            return self.path.open("rb")
+        return io.BytesIO(self.data) if isinstance(self.data, bytes) else _Mapped(self.data)
 
     @property
     def head(self) -> bytes:
         return self.data[:HEAD_BYTES]
 
 
-def open_sources(paths: Paths, passed_over: list[str]) -> Iterator[Source]:
-    """Yield every table that the paths name. ``passed_over`` gains the files that are not read."""
+def entries(paths: Paths) -> list[str]:
     given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not given:
         raise WhyflagError("No file was given.")
-    for entry in (str(os.fspath(path)) for path in given):
+    return [str(os.fspath(path)) for path in given]
+
+
+def open_sources(paths: Paths, passed_over: list[str]) -> Iterator[Source]:
+    """Yield every table that the paths name. ``passed_over`` gains the files that are not read."""
+    for entry in entries(paths):
         if entry == "-":
-            yield from _unpack(Source("standard input", sys.stdin.buffer.read()), passed_over)
+            yield from _unpack(
+                Source("standard input", _drain("standard input", sys.stdin.buffer)), passed_over
+            )
             continue
         for path in expand(entry, passed_over):
             yield from _unpack(_open_file(path), passed_over)
@@ -114,7 +142,8 @@ def is_lines(head: bytes) -> bool:
 def as_text(source: Source, encoding: str) -> Source:
     """Return the source as UTF-8 with line feeds, or refuse it as binary or too long a line."""
     if codecs.lookup(encoding).name != "utf-8":
-        source = Source(source.name, str(source.data, encoding, "replace").encode())
+        texts = codecs.iterdecode(source.blocks(_BLOCK), encoding, "replace")
+        source = Source(source.name, _spool(map(str.encode, texts)))
     head = source.head
     controls = len(head) - len(head.translate(None, bytes([*range(9), *range(14, 27)])))
     if controls > 2 + len(head) // 100:
@@ -124,14 +153,23 @@ def as_text(source: Source, encoding: str) -> Source:
             "flow log."
         )
     if re.search(rb"\r[^\n]", head):
-        source = Source(source.name, re.sub(rb"\r*\n|\r", b"\n", source.data))
+        source = Source(source.name, _spool(_with_line_feeds(source.blocks(_BLOCK))))
     _check_lines(source.name, source.data)
     return source
 
 
-def _check_lines(name: str, data: Bytes | memoryview) -> None:
+def _with_line_feeds(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    rest = b""
+    for block in blocks:
+        text = (rest + block).rstrip(b"\r")
+        rest = b"\r" * (len(rest) + len(block) - len(text))
+        yield re.sub(rb"\r*\n|\r", b"\n", text)
+    yield b"\n" * len(rest)
+
+
+def _check_lines(name: str, data: Bytes) -> None:
     """Refuse an overlong line. A JSON array of records may stand on one line."""
-    if re.match(rb"(\xef\xbb\xbf)?\s*\[\s*\{", data):
+    if re.match(_JSON_ARRAY, data):
         return
     line_end = re.compile(rb"(?s).*[\r\n]")
     start = 0
@@ -139,16 +177,20 @@ def _check_lines(name: str, data: Bytes | memoryview) -> None:
         end = start + MAX_LINE_BYTES + 1
         last = line_end.match(data, start, end)
         if last is None:
-            limit = MAX_LINE_BYTES // 2**20
-            raise WhyflagError(f"{name}: a line is longer than {limit} MiB, which is the limit.")
+            raise too_long(name)
         start = last.end()
+
+
+def too_long(name: str) -> WhyflagError:
+    limit = MAX_LINE_BYTES // 2**20
+    return WhyflagError(f"{name}: a line is longer than {limit} MiB, which is the limit.")
 
 
 def expand(entry: str, passed_over: list[str]) -> list[Path]:
     path = Path(os.path.expanduser(entry))
     if os.path.isdir(path):
         inside = sorted(str(file) for file in path.rglob("*") if file.is_file())
-        return [Path(name) for name in _tables_among(inside, entry, passed_over)]
+        return [Path(name) for name in tables_among(inside, entry, passed_over)]
     if os.path.exists(path):
         return [path]
     matches = sorted(filter(os.path.isfile, glob.glob(str(path), recursive=True)))
@@ -157,7 +199,7 @@ def expand(entry: str, passed_over: list[str]) -> list[Path]:
     return [Path(match) for match in matches]
 
 
-def _tables_among(names: list[str], place: str, passed_over: list[str]) -> list[str]:
+def tables_among(names: list[str], place: str, passed_over: list[str]) -> list[str]:
     """Choose what to read of a folder or archive: Zeek's conn logs, or else all that are tables."""
     visible = [name for name in names if not _PROSE_NAME.match(Path(name).name)]
     chosen = (
@@ -175,7 +217,7 @@ def _open_file(path: Path) -> Source:
     try:
         with path.open("rb") as file:
             if not path.is_file() or not path.stat().st_size:
-                return Source(str(path), file.read())
+                return Source(str(path), _drain(str(path), file))
             return Source(str(path), mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), path)
     except OSError as error:
         raise WhyflagError(f"{path}: it cannot be read ({error.strerror}).") from None
@@ -184,19 +226,19 @@ def _open_file(path: Path) -> Source:
 def _unpack(source: Source, passed_over: list[str], depth: int = 0) -> Iterator[Source]:
     if depth > _MAX_ARCHIVE_DEPTH:
         raise WhyflagError(f"{source.name}: archives are nested too deeply. Unpack it first.")
-    kind = "zip"
+    kind, stream = "zip", source.stream()
     try:
         for magic, (kind, opener) in _COMPRESSIONS.items():  # noqa: B007 (the error names it)
             if source.head.startswith(magic):
-                data = _drain(source.name, opener(io.BytesIO(source.data)))
+                data = _drain(source.name, opener(stream))
                 yield from _unpack(replace(source, data=data, path=None), passed_over, depth + 1)
                 return
         kind = "zip"
         if source.head.startswith(b"PK\x03\x04"):
-            archive = zipfile.ZipFile(io.BytesIO(source.data))
+            archive = zipfile.ZipFile(stream)
             members = sorted(info.filename for info in archive.infolist() if not info.is_dir())
             if "xl/workbook.xml" not in members:
-                for member in _tables_among(members, source.name, passed_over):
+                for member in tables_among(members, source.name, passed_over):
                     name = f"{source.name}/{member}"
                     inner = Source(name, _drain(name, archive.open(member)))
                     yield from _unpack(inner, passed_over, depth + 1)
@@ -205,19 +247,54 @@ def _unpack(source: Source, passed_over: list[str], depth: int = 0) -> Iterator[
         raise WhyflagError(
             f"{source.name}: this {kind} archive is truncated or damaged ({error})."
         ) from None
+    finally:
+        stream.close()
     yield source
 
 
-def _drain(name: str, stream: io.BufferedIOBase | Any) -> bytes:
-    """Unpack a stream, and stop early at an endless line so that it is never held whole."""
-    unpacked = io.BytesIO()
-    checked = 0
-    with stream:
-        while chunk := stream.read(2**20):
-            unpacked.write(chunk)
-            if unpacked.tell() > 2 * max(checked, MAX_LINE_BYTES // 2):
-                with unpacked.getbuffer() as view:
-                    if not bytes(view[:8]).startswith(tuple(BINARY_TABLES)):
-                        _check_lines(name, view)
-                checked = unpacked.tell()
-    return unpacked.getvalue()
+def _drain(name: str, stream: Any) -> Bytes:
+    """Read a stream, and stop early at an endless line so that it is never stored whole."""
+
+    def blocks() -> Iterator[bytes]:
+        line, lined = 0, None
+        while block := stream.read(_BLOCK):
+            if lined is None:
+                packed = block.startswith((*BINARY_TABLES, *_COMPRESSIONS, b"PK"))
+                lined = not packed and not re.match(_JSON_ARRAY, block)
+            end = max(block.rfind(b"\n"), block.rfind(b"\r")) + 1
+            line = len(block) - end + (0 if end else line)
+            if lined and line > MAX_LINE_BYTES:
+                raise too_long(name)
+            yield block
+
+    return _spool(blocks())
+
+
+def _spool(blocks: Iterable[bytes]) -> Bytes:
+    """Join blocks in memory, or in a temporary file if they are many."""
+    blocks, held = iter(blocks), io.BytesIO()
+    for block in blocks:
+        held.write(block)
+        if held.tell() > Batching.bytes_in_memory:
+            break
+    else:
+        return held.getvalue()
+    with no_room():
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+    with file:
+        for block in chain([held.getvalue()], blocks):
+            with no_room():
+                file.write(block)
+                file.flush()
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+class _Mapped(io.RawIOBase):
+    """A mapped file as a stream. Before Python 3.13 it cannot serve as one itself."""
+
+    def __init__(self, data: mmap.mmap) -> None:
+        data.seek(0)
+        self.read, self.seek, self.tell = data.read, data.seek, data.tell  # type: ignore[assignment,method-assign]
+
+    def seekable(self) -> bool:
+        return True

@@ -9,15 +9,20 @@ from whyflag.arrays import Floats
 from whyflag.reports.drawing import BLUE, COLOURS, PLAIN, RED, prepared, short, with_legend
 
 
-def plot_scores(scores: Floats, threshold: float, ax: Axes | None = None) -> Axes:
-    """The distribution of scores, where higher is odder, and the threshold of the flags."""
+def plot_scores(
+    scores: Floats, threshold: float, ax: Axes | None = None, rows: Floats | None = None
+) -> Axes:
+    """The distribution of scores, where higher is odder, and the threshold of the flags. ``rows``
+    counts each score, if they are distinct."""
+    rows = np.ones(len(scores)) if rows is None else rows
     ax, low = prepared(ax), min(float(scores.min()), threshold)
     # The scale is linear over the ordinary rows and logarithmic beyond them.
     unit = max(threshold - low, 1e-6) / 4
     places, cut = np.arcsinh((scores - low) / unit), np.arcsinh((threshold - low) / unit)
     edges = np.linspace(0, max(places.max(), cut) * 1.001 + 1e-9, 61)
     counts = [
-        np.histogram(places[side], edges)[0] for side in (scores <= threshold, scores > threshold)
+        np.histogram(places[side], edges, weights=rows[side])[0]
+        for side in (scores <= threshold, scores > threshold)
     ]
     ax.stairs(counts[0] + counts[1], edges, fill=True, color=RED, label="flagged")
     ax.stairs(counts[0], edges, fill=True, color=BLUE, label="passed")

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,16 +9,14 @@ import polars as pl
 from whyflag import wording
 from whyflag.admnc.detector import ADMNCDetector
 from whyflag.admnc.evidence import Evidence
-from whyflag.arrays import Floats
+from whyflag.admnc.judged import Judged
 from whyflag.flows.finder import Incidents
 from whyflag.reports.anomaly_plots import plot_scores, plot_timeline
 from whyflag.reports.page import Provenance, render
 from whyflag.reports.tree_plot import plot_tree
-from whyflag.table.hashing import hash_rows
 from whyflag.trees.conditions import conjunction
 
 _ROWS = 100
-_CANDIDATES = 20_000  # among which copies are merged
 _WEAK_TREE = 0.3
 
 
@@ -53,24 +50,11 @@ class Strip:
 
 
 def anomalies_report(
-    model: ADMNCDetector,
-    X: Any,
-    provenance: Provenance,
-    scores: Floats | None = None,
-    quality: str | None = None,
+    model: ADMNCDetector, judged: Judged, provenance: Provenance, quality: str | None = None
 ) -> str:
-    """``scores`` are ``-score_samples``, if they are at hand, and ``quality`` is a sentence."""
-    detector, tree = model.model_, model.surrogate_
-    batch = detector.schema.encode(X)
-    scores = -detector.scores(batch) if scores is None else scores
-    flagged = int(np.count_nonzero(scores > -model.offset_))
-    oddest = np.argsort(-scores, kind="stable")[: min(flagged, _CANDIDATES)]
-    _, first, copies = np.unique(
-        hash_rows(batch.take(oddest)), return_index=True, return_counts=True
-    )
-    order = np.argsort(first)[:_ROWS]
-    rows = oddest[first[order]]
-    shown = batch.take(rows)
+    """``quality`` is a sentence."""
+    detector, tree, oddest = model.model_, model.surrogate_, judged.oddest(_ROWS)
+    shown, rows = detector.schema.encode(oddest.part.table), oddest.part.table.rows
     why = detector.explain(shown)
     evidence = detector.evidence(
         shown, why.values[:, [why.feature_names.index(n) for n in detector.density.fields.names]]
@@ -79,8 +63,8 @@ def anomalies_report(
     entries = [
         {
             "row": int(row) + 1,
-            "copies": int(copies[order[at]]),
-            "score": scores[row],
+            "copies": int(oddest.copies[at]),
+            "score": oddest.scores[at],
             "column": next(iter(evidence[at])),
             "reason": reason,
             "strips": [
@@ -113,8 +97,8 @@ def anomalies_report(
         model,
         provenance,
         doubts,
-        total=len(scores),
-        flagged=flagged,
+        total=judged.height,
+        flagged=judged.flagged,
         quality=quality,
         entries=entries,
         causes=causes.head(3).rows(),
@@ -122,7 +106,9 @@ def anomalies_report(
         checked=model.n_held_out_,
         columns=len(model.features_),
         tree=partial(plot_tree, model),
-        distribution=partial(plot_scores, scores, -model.offset_),
+        distribution=partial(
+            plot_scores, -judged.sketch.values, -model.offset_, rows=judged.sketch.rows
+        ),
     )
 
 

@@ -15,24 +15,19 @@ from whyflag.reports.trust_plots import (
     plot_mcc,
 )
 from whyflag.table.frames import spell
+from whyflag.trust.explained import Explained
 from whyflag.trust.explainer import TrustExplainer
 from whyflag.trust.explanation import TrustExplanation
 
 _ROWS = 100
-_CANDIDATES = 5000
 _DENSITIES, _TERMS = 4, 12  # that are shown for a row
 
 
 def explanations_report(
-    explainer: TrustExplainer,
-    why: TrustExplanation,
-    provenance: Provenance,
-    numbers: Ints | None = None,
+    explainer: TrustExplainer, explained: Explained, provenance: Provenance
 ) -> str:
-    """``numbers`` is each row's number in its file."""
-    fidelity, unreliable = explainer.fidelity_, int(np.count_nonzero(~why.reliable))
-    numbers = np.arange(len(why)) + 1 if numbers is None else numbers
-    highest = np.argsort(-why.output, kind="stable")[:_CANDIDATES]
+    fidelity, unreliable, why = explainer.fidelity_, explained.unreliable, explained.why
+    numbers, highest = explained.highest.table.rows + 1, np.arange(len(why))
     listed = (
         pl.DataFrame({"at": highest, "reason": why.texts(highest)})
         .unique("reason", keep="first", maintain_order=True)
@@ -55,7 +50,9 @@ def explanations_report(
             "Only logged verdicts were at hand, so the reasons could not be checked against a "
             "model."
         ),
-        f"{unreliable:,} of {len(why):,} rows have no confident reason." if unreliable else None,
+        f"{unreliable:,} of {explained.height:,} rows have no confident reason."
+        if unreliable
+        else None,
         "The reasons say why the model decides as it does, and not whether it is right.",
     ]
     return render(
@@ -64,7 +61,7 @@ def explanations_report(
         provenance,
         doubts,
         fidelity=fidelity,
-        total=len(why),
+        total=explained.height,
         terms=len(explainer.representatives_),
         leading=explainer.importances_["column"][:3].to_list(),
         entries=entries,

@@ -10,7 +10,7 @@ import polars as pl
 from whyflag.errors import WhyflagError
 from whyflag.evaluation.metrics import Truth
 from whyflag.glassboost.classifier import GlassBoostClassifier
-from whyflag.glassboost.figures import Figures
+from whyflag.glassboost.figures import Figures, count_leaves
 from whyflag.glassboost.sweep import rankings, sweep
 from whyflag.reports.page import Provenance, render
 from whyflag.reports.rule_plots import (
@@ -21,9 +21,9 @@ from whyflag.reports.rule_plots import (
     plot_sweep,
 )
 from whyflag.reports.tree_plot import plot_tree
-from whyflag.table.frames import as_table
-from whyflag.table.hashing import hash_rows, overlap
-from whyflag.table.labels import Labels
+from whyflag.table.census import sketch_of, with_hashes
+from whyflag.table.hashing import overlap
+from whyflag.table.parts import Parts
 
 _SAMPLE = 4000  # rows for the sweep, the rankings and the correlations
 _FEW = 10  # rows of a label
@@ -31,25 +31,23 @@ _FEW = 10  # rows of a label
 
 def rules_report(
     model: GlassBoostClassifier,
-    X: Any,
-    y: Any,
+    parts: Parts,
     provenance: Provenance,
     split: str | None = None,
     remarks: tuple[str, ...] = (),
     supports: list[Any] | None = None,
 ) -> str:
     """``split`` says how the rows were held out, if they are those of the fit's ``eval_set``."""
-    about, table = model.model_.about, as_table(X)
-    labels, seen = Labels.of(y, table.height), None
+    about, schema, seen = model.model_.about, model.schema_, None
     figures, rows = about.held_out, f"held-out rows ({split})"
     if split is None or figures is None:
-        batch = model.schema_.encode(table)
-        hashes = hash_rows(batch)
-        truth, seen = (
-            Truth.of(labels, about.classes, np.unique(hashes, return_index=True)[1]),
-            overlap(about.sketch, hashes),
+        hashed = with_hashes(parts, schema)
+        cells, seen = (
+            count_leaves(hashed, parts, schema, about.tree),
+            overlap(about.sketch, sketch_of(hashed)),
         )
-        measured = Figures.of(truth, about.tree.apply(batch), np.array(about.verdicts))
+        truth = Truth.of(cells, parts.labels, about.classes)
+        measured = Figures.of(truth, cells.keys[1], np.array(about.verdicts))
         figures = figures if figures and figures.quality == measured.quality else measured
         rows = "training rows" if seen and seen > 0.9 else "given rows"
     quality = figures.quality
@@ -73,10 +71,11 @@ def rules_report(
         *remarks,
         "Kinds of row that the training data lacks are not measured here.",
     ]
-    drawn = np.sort(np.random.default_rng(0).permutation(table.height)[:_SAMPLE])
+    drawn = parts.spread(_SAMPLE)
+    table = drawn.table
     sample = pl.DataFrame(
         [
-            table.column(own)[drawn].alias(name)
+            table.column(own).alias(name)
             for name, own in model.schema_.locate(table, model.schema_.features).items()
         ]
     )
@@ -98,7 +97,7 @@ def rules_report(
             "keep": sample.columns,
             "categorical": [c.name for c in model.schema_.columns if c.categories],
         }
-        codes = about.classes.of(labels)[drawn]
+        codes = about.classes.each(parts.labels)[drawn.codes]
         swept = sweep(sample, codes, n_features=(1, 2, 4, 8, 16), rankings=["gain"], **settings)
         ranked = rankings(sample, codes, **settings)["column", "gain", "shap"]
         charts[f"SHAP beside gain, refitted on {len(drawn):,} of these rows"] = partial(

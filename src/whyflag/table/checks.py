@@ -1,21 +1,22 @@
 """What in a table would mislead a model."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-import polars as pl
 
-from whyflag.arrays import Floats, Hashes, Ints
+from whyflag.arrays import Ints
 from whyflag.errors import WhyflagError, counted, listing
-from whyflag.table.binning import Bins
-from whyflag.table.frames import Table
-from whyflag.table.hashing import hash_rows, mix, redundant_columns, uniform
-from whyflag.table.labels import Classes, Labels, label_key
+from whyflag.progress import stage
+from whyflag.table.census import Census, Distinct
+from whyflag.table.hashing import hash_rows
+from whyflag.table.labels import Classes
+from whyflag.table.leaks import Shortcuts, restating
+from whyflag.table.parts import Part, Parts
 from whyflag.table.roles import Overrides
-from whyflag.table.schema import Batch, Schema
+from whyflag.table.schema import Schema
+from whyflag.table.survey import Survey
 
 FindingKind = Literal[
     "left out",
@@ -37,13 +38,6 @@ FindingKind = Literal[
 ]
 
 _RARE_CLASS = 20  # rows
-_SHORTCUT = 0.2  # of the majority guess's errors
-_SHORTCUT_ROWS = 20_000
-_SENTINELS = {-1, -9, -99, -999, -9999, -99999, 99, 999, 9999, 99999, 999999, 2**31 - 1, 2**32 - 1}
-_LABEL_NAME = re.compile(
-    r"(?i)label|class|target|attack|verdict|malicious|anomal|threat|outcome|predict|truth"
-)
-_NORMAL_WORDS = {"normal", "benign"}
 
 
 @dataclass(frozen=True)
@@ -61,10 +55,11 @@ class Finding:
 
 @dataclass(frozen=True)
 class Inspection:
-    """The schema with label-like columns set aside, each row's hash under it, and the findings."""
+    """The schema with label-like columns set aside, the census of the rows' hashes under it with
+    their labels as strata, and the findings."""
 
     schema: Schema
-    hashes: Hashes
+    census: Census
     findings: list[Finding]
 
     def require_numbers(self) -> None:
@@ -74,55 +69,79 @@ class Inspection:
                 raise WhyflagError(finding.message)
 
 
-def inspect(
-    table: Table, overrides: Overrides, labelled: tuple[Labels, Classes] | None = None
-) -> Inspection:
-    """Run every check on a table that has rows."""
-    schema = Schema.infer(table, overrides)
-    findings = list(_text_in_numbers(table, schema))
+def inspect(parts: Parts, overrides: Overrides, classes: Classes | None = None) -> Inspection:
+    """Run every check on a table that has rows. With ``classes``, the parts have labels."""
+    stage("Checking")
+    schema = parts.schema(overrides)
+    findings = list(_text_in_numbers(parts, schema))
     unreadable = {name for finding in findings for name in finding.columns}
-    batch = schema.encode(table, [name for name in schema.features if name not in unreadable])
+    names = [name for name in schema.features if name not in unreadable]
     findings += _left_out(schema)
-    if labelled:
+    if classes:
         chosen = overrides.keep | overrides.categorical | overrides.numeric
-        leaks = [n for n in batch.columns if n not in chosen and _restates(batch, n, *labelled)]
+        leaks = restating(parts, schema, [name for name in names if name not in chosen], classes)
         reason = "it restates the label"
         columns = (
             replace(c, role="label", reason=reason) if c.name in leaks else c
             for c in schema.columns
         )
-        schema = replace(schema, columns=tuple(columns))
-        batch = replace(batch, columns={n: c for n, c in batch.columns.items() if n not in leaks})
+        schema, names = (
+            replace(schema, columns=tuple(columns)),
+            [n for n in names if n not in leaks],
+        )
         findings += (
             Finding("restates label", (name,), f"Left out {name!r}: {reason}.", True)
             for name in leaks
         )
-    hashes = hash_rows(batch)
-    redundant = redundant_columns(batch)
-    if labelled:
-        labels, classes = labelled
-        useful = [name for name in batch.columns if name not in redundant]
-        findings += _shortcuts(batch, useful, classes.of(labels), hashes)
-        findings += _rare_labels(labels)
-    findings += _copies(hashes, labelled[1].of(labelled[0]) if labelled else None)
+    of_label = classes.each(parts.labels) if classes else None
+
+    def look(part: Part) -> tuple[Survey, Distinct]:
+        part = replace(part, ready=part.encode(schema, names))
+        hashes = hash_rows(part.encode(schema))
+        moments = () if of_label is None else (of_label[part.codes], of_label[part.codes] ** 2)
+        return Survey.of(part, schema, names), Distinct.of(
+            hashes, part.codes if classes else None, None, *moments
+        )
+
+    looked = parts.encoded(schema, names).map(look).keep()
+    survey = looked.total(lambda pair: pair[0])
+    census, redundant = Census(looked.map(lambda p: p[1]), parts.height), survey.redundancy.columns
+    if classes:
+        useful = [name for name in names if name not in redundant]
+        findings += _shortcuts(Shortcuts.find(parts, schema, useful, classes))
+        findings += _rare_labels(parts)
+    findings += _copies(census, parts.height)
     findings += _redundant(redundant)
-    findings += _odd_values(batch)
-    findings += _odd_text(table, schema)
-    return Inspection(schema, hashes, findings)
+    findings += _odd_values(survey)
+    findings += _padding(schema)
+    return Inspection(schema, census, findings)
 
 
 def _names(names: list[str]) -> str:
     return listing(map(repr, names))
 
 
-def _text_in_numbers(table: Table, schema: Schema) -> Iterator[Finding]:
-    for column in schema.columns:
-        if (column.role, column.kind, column.textual) == ("feature", "numeric", True):
+def _text_in_numbers(parts: Parts, schema: Schema) -> Iterator[Finding]:
+    strict = [
+        c for c in schema.columns if (c.role, c.kind) == ("feature", "numeric") and not c.lenient
+    ]
+
+    def first(found: list[dict[str, tuple[int, str]]]) -> dict[str, tuple[int, str]]:
+        cases = sorted((case, name) for own in found for name, case in own.items())
+        return {name: case for case, name in reversed(cases)}
+
+    def refusals(part: Part) -> dict[str, tuple[int, str]]:
+        found = {}
+        for column in (column for column in strict if column.textual):
             try:
-                if not column.lenient:
-                    column.encode(table.column(column.name))
+                column.encode(part.table.column(column.name), part.table)
             except WhyflagError as error:
-                yield Finding("text in numbers", (column.name,), str(error), True)
+                found[column.name] = int(part.table.rows[0]), str(error)
+        return found
+
+    refused = parts.batches.reduce(refusals, first) if any(c.textual for c in strict) else {}
+    for name in (column.name for column in strict if column.name in refused):
+        yield Finding("text in numbers", (name,), refused[name][1], True)
 
 
 def _left_out(schema: Schema) -> Iterator[Finding]:
@@ -134,88 +153,40 @@ def _left_out(schema: Schema) -> Iterator[Finding]:
         yield Finding("left out", tuple(names), f"Left out {_names(names)}: {reason}.", True)
 
 
-def _restates(batch: Batch, name: str, labels: Labels, classes: Classes) -> bool:
-    """Say whether a column is the label in other words, and not merely a good predictor.
-
-    It must settle the class in every row, or follow from the label. It must also have one value for
-    each class, or a label's name, or values that are spelled like labels.
-    """
-    cells, column, truth = batch[name], batch.columns[name], classes.of(labels)
-    if len(cells) < _RARE_CLASS:
-        return False
-    named = bool(_LABEL_NAME.search(name))
-    for rows in (slice(None, None, len(cells) // 500 + 1), slice(None)):
-        values, codes = np.unique(cells[rows], return_inverse=True)
-        settles = _determines(codes, truth[rows])
-        if not settles and not (named and _determines(labels.codes[rows], codes)):
-            return False
-    words = set(map(label_key, column.categories))
-    spelled_alike = not words.isdisjoint(
-        {*_NORMAL_WORDS, *map(label_key, labels.values)} - set("01")
-    )
-    one_to_one = len(values) == len(classes.values) or (
-        len(values) == len(labels.values) and _determines(labels.codes, codes)
-    )
-    return 1 < len(values) <= len(cells) // 4 and (one_to_one or named or spelled_alike)
-
-
-def _determines(cause: Ints, effect: Ints) -> bool:
-    seen = np.zeros(cause.max() + 1, effect.dtype)
-    seen[cause] = effect
-    return bool((seen[cause] == effect).all())
-
-
-def _shortcuts(batch: Batch, names: list[str], truth: Ints, hashes: Hashes) -> Iterator[Finding]:
-    """Find columns whose bins, labelled on half of the rows, get most of the others right."""
-    rows = np.arange(0, len(truth), len(truth) // _SHORTCUT_ROWS + 1)
-    truth, count = truth[rows], int(truth.max()) + 1
-    learn = uniform(mix(hashes[rows], rows)) < 0.5
-    usual = np.bincount(truth).argmax()
-    guessed = int(np.count_nonzero(truth[~learn] != usual))
-    if guessed < 10:
-        return
-    errors = {}
-    for name in names:
-        cells = batch[name][rows]
-        bins = Bins.fit(batch.columns[name], cells[learn], int(np.clip(len(rows) // 20, 16, 256)))
-        codes = bins.of(cells).astype(np.intp)
-        votes = np.bincount(codes[learn] * count + truth[learn], minlength=len(bins) * count)
-        verdicts = (votes.reshape(-1, count) + 0.5 * (np.arange(count) == usual)).argmax(axis=1)
-        errors[name] = int(np.count_nonzero(verdicts[codes[~learn]] != truth[~learn]))
-    found = sorted((n for n in names if errors[n] <= _SHORTCUT * guessed), key=errors.__getitem__)
-    if found:
-        tested = int(np.count_nonzero(~learn))
-        others = f" {_names(found[1:])} also predict well alone." if found[1:] else ""
+def _shortcuts(found: Shortcuts) -> Iterator[Finding]:
+    if names := list(found.right):
+        others = f" {_names(names[1:])} also predict well alone." if names[1:] else ""
         yield Finding(
             "shortcut",
-            tuple(found),
-            f"{found[0]!r} alone gets {tested - errors[found[0]]:,} of {tested:,} sampled rows "
-            f"right, and the majority guess {tested - guessed:,}.{others} Kept: make sure that "
+            tuple(names),
+            f"{names[0]!r} alone gets {found.right[names[0]]:,} of {found.tested:,} sampled rows "
+            f"right, and the majority guess {found.guessed:,}.{others} Kept: make sure that "
             "this is real, and no artefact of how the data was made.",
             True,
         )
 
 
-def _rare_labels(labels: Labels) -> Iterator[Finding]:
-    counts = np.bincount(labels.codes)
-    rare = [f"{labels.values[at]!r} ({counts[at]})" for at in np.argsort(counts, kind="stable")]
-    rare = rare[: np.count_nonzero(counts < _RARE_CLASS)]
-    if rare:
+def _rare_labels(parts: Parts) -> Iterator[Finding]:
+    labels = sorted(zip(parts.label_rows, parts.labels, strict=True), key=lambda pair: pair[0])
+    if rare := [f"{label!r} ({rows})" for rows, label in labels if rows < _RARE_CLASS]:
         message = f"Labels with under {_RARE_CLASS} rows, too few to judge by: {listing(rare)}."
         yield Finding("rare class", (), message)
 
 
-def _copies(hashes: Hashes, truth: Ints | None) -> Iterator[Finding]:
-    rows = pl.DataFrame({"row": hashes, "class": 0 if truth is None else truth})
-    groups = rows.group_by("row").agg(
-        pl.len(), mixed=pl.col("class").min() != pl.col("class").max()
-    )
-    if copies := len(hashes) - groups.height:
-        message = f"{copies:,} of {len(hashes):,} rows are copies of others in the columns in use."
-        yield Finding("duplicate rows", (), message, 10 * copies > len(hashes))
-    if mixed := int(groups.filter("mixed")["len"].sum()):
+def _copies(census: Census, height: int) -> Iterator[Finding]:
+    def count(own: Distinct) -> Ints:
+        # The copies of a row conflict if their classes have any variance.
+        rows, *moments = own.sums.T
+        mixed = rows[rows * moments[1] != moments[0] ** 2].sum() if moments else 0
+        return np.array([len(own), mixed], np.int64)
+
+    distinct, mixed = census.buckets.total(count).tolist()
+    if copies := height - distinct:
+        message = f"{copies:,} of {height:,} rows are copies of others in the columns in use."
+        yield Finding("duplicate rows", (), message, 10 * copies > height)
+    if mixed:
         message = f"{mixed:,} rows have a copy with another label, so no model gets them all right."
-        yield Finding("conflicting labels", (), message, 100 * mixed > len(hashes))
+        yield Finding("conflicting labels", (), message, 100 * mixed > height)
 
 
 def _redundant(redundant: dict[str, str | None]) -> Iterator[Finding]:
@@ -226,17 +197,16 @@ def _redundant(redundant: dict[str, str | None]) -> Iterator[Finding]:
         yield Finding("duplicate column", tuple(twins), f"Exact copies: {pairs}.")
 
 
-def _odd_values(batch: Batch) -> Iterator[Finding]:
-    numeric = [name for name, column in batch.columns.items() if column.kind == "numeric"]
-    missing = {name: np.count_nonzero(np.isnan(batch[name])) for name in batch.columns}
-    infinite = {name: np.count_nonzero(np.isinf(batch[name])) for name in numeric}
-    yield from _counts("missing", "Missing values", missing)
-    yield from _counts("infinite", "Infinite values", infinite)
-    if found := {name: odd for name in numeric if (odd := _sentinel(batch[name]))}:
+def _odd_values(survey: Survey) -> Iterator[Finding]:
+    order = list(survey.redundancy.twins)
+    yield from _counts("missing", "Missing values", {n: survey.missing[n] for n in order})
+    yield from _counts("infinite", "Infinite values", {n: survey.infinite[n] for n in order})
+    if found := {name: odd for name in survey.ends if (odd := survey.sentinel(name))}:
         cases = listing(
             f"{v:.0f} in {name!r} ({counted(n, 'row')})" for name, (v, n) in found.items()
         )
         yield Finding("sentinel", tuple(found), f"Values that may stand for 'unknown': {cases}.")
+    yield from replaced_bytes(dict(sorted(survey.replaced.items())))
 
 
 def _counts(kind: FindingKind, title: str, counts: dict[str, Any]) -> Iterator[Finding]:
@@ -245,23 +215,7 @@ def _counts(kind: FindingKind, title: str, counts: dict[str, Any]) -> Iterator[F
         yield Finding(kind, names, f"{title}: {cases}.")
 
 
-def _sentinel(cells: Floats) -> tuple[float, int] | None:
-    """Find a repeated code at either end of a column, set apart from all its other values."""
-    low, high = np.fmin.reduce(cells), np.fmax.reduce(cells)
-    for end in (low, high):
-        if end in _SENTINELS:
-            count = int(np.count_nonzero(cells == end))
-            rest = cells[(cells != end) & np.isfinite(cells)]
-            if count > 1 and len(rest) and np.ptp(rest) > 1:
-                apart = rest.min() >= min(0, end // 2 + 1) if end < 0 else rest.max() < end / 2
-                if apart:
-                    return float(end), count
-    return None
-
-
-def _odd_text(table: Table, schema: Schema) -> Iterator[Finding]:
-    texts = (table.column(column.name) for column in schema.columns if column.textual)
-    yield from replaced_bytes(pl.DataFrame([cells for cells in texts if cells.dtype == pl.String]))
+def _padding(schema: Schema) -> Iterator[Finding]:
     for column in schema.columns:
         spellings: dict[str, list[str]] = {}
         for category in column.categories:
@@ -273,7 +227,6 @@ def _odd_text(table: Table, schema: Schema) -> Iterator[Finding]:
             yield Finding("spelling", (column.name,), message, True)
 
 
-def replaced_bytes(text: pl.DataFrame) -> Iterator[Finding]:
-    """Count the cells in which decoding had to replace a byte."""
-    counts = {c.name: int(c.str.contains("\ufffd", literal=True).sum()) for c in text}
+def replaced_bytes(counts: dict[str, Any]) -> Iterator[Finding]:
+    """``counts`` has each column's cells in which decoding had to replace a byte."""
     yield from _counts("replaced bytes", "Cells with replaced bytes (see --encoding)", counts)

@@ -1,16 +1,19 @@
 """One view of pandas, polars, Arrow and NumPy input. A column is converted when it is asked for."""
 
 import datetime
+import io
 import numbers
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cache
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from whyflag.arrays import Array
+from whyflag.arrays import Array, Ints
+from whyflag.cluster import is_spark_frame
 from whyflag.errors import WhyflagError, WhyflagTypeError, listing
 from whyflag.limits import MAX_COLUMNS
 
@@ -22,6 +25,8 @@ class Table:
     """``named`` is false for arrays, and ``array`` is the input itself if it holds only floats.
 
     ``record`` gives the cells of the first row as Python objects, where that is quick.
+    ``numbers`` is each row's position in the input, if rows were taken from it. A ``partial``
+    table is one of many parts, so what is counted in it says nothing of the whole.
     """
 
     names: list[str]
@@ -30,6 +35,39 @@ class Table:
     named: bool = True
     array: Array | None = None
     record: Callable[[], Sequence[Any]] | None = None
+    numbers: Ints | None = None
+    partial: bool = False
+
+    @property
+    def rows(self) -> Ints:
+        """Each row's position in the input."""
+        return np.arange(self.height) if self.numbers is None else self.numbers
+
+    def take(self, rows: Ints) -> "Table":
+        numbers = rows if self.numbers is None else self.numbers[rows]
+        return replace(
+            self._reading(lambda name: self.column(name).gather(rows)),
+            height=len(rows),
+            numbers=numbers,
+        )
+
+    def select(self, names: list[str]) -> "Table":
+        return replace(self._reading(self.column), names=names)
+
+    def changed(self, name: str, change: Callable[[pl.Series], pl.Series]) -> "Table":
+        return self._reading(lambda n: change(self.column(n)) if n == name else self.column(n))
+
+    def packed(self) -> "Table":
+        """Copy the columns into a form that is small, and quick to store and to load."""
+        if isinstance(self.column, _Packed):
+            return self
+        return self._reading(_Packed({name: _pack(self.column(name)) for name in self.names}))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self.packed())
+
+    def _reading(self, column: Callable[[str], pl.Series]) -> "Table":
+        return replace(self, column=column, array=None, record=None)
 
     def to_frame(self, names: Iterable[str] | None = None) -> pl.DataFrame:
         return pl.DataFrame(
@@ -37,11 +75,44 @@ class Table:
         )
 
 
+@dataclass(frozen=True)
+class _Packed:
+    """Each column's type, its numbers or else its bytes as Arrow, and for text the distinct values
+    that those numbers stand for. A column is unpacked only when it is asked for."""
+
+    columns: dict[str, tuple[pl.DataType, Array, pl.Series | None]]
+
+    def __call__(self, name: str) -> pl.Series:
+        kind, array, values = self.columns[name]
+        if values is not None:
+            return values.gather(array).alias(name)
+        if array.dtype.kind == "V":
+            return pl.DataFrame.deserialize(io.BytesIO(array.data)).to_series().alias(name)
+        return pl.Series(name, array).cast(kind)
+
+
+def _pack(cells: pl.Series) -> tuple[pl.DataType, Array, pl.Series | None]:
+    kind = cells.dtype
+    if kind in (pl.Int64, pl.Float64) and not cells.has_nulls():
+        return kind, (cells.shrink_dtype() if kind == pl.Int64 else cells).to_numpy(), None
+    if kind == pl.Object:
+        cells = pl.repeat(None, len(cells), dtype=pl.List(pl.Null), eager=True)
+    if kind == pl.String and 4 * cells.head(1000).n_unique() < min(len(cells), 1000):
+        values = cells.unique().drop_nulls()
+        codes = cells.cast(pl.Enum(values)).to_physical().cast(pl.Int64).fill_null(len(values))
+        return kind, codes.shrink_dtype().to_numpy(), pl.Series([*values, None], dtype=kind)
+    return kind, np.frombuffer(cells.to_frame().serialize(), "V1"), None
+
+
 def as_table(data: Any) -> Table:
     """Wrap any supported input."""
     if isinstance(data, Table):
         return data
-    if isinstance(data, pl.LazyFrame):
+    if is_spark_frame(data):
+        raise WhyflagTypeError(
+            "This would bring a Spark DataFrame into memory. Use whyflag.spark.score(model, frame)."
+        )
+    if hasattr(type(data), "collect"):  # a LazyFrame, or the result of whyflag.scan
         data = data.collect()
     if hasattr(data, "iloc") and data.ndim == 2:
         table = _from_pandas(data)
@@ -131,7 +202,7 @@ def _from_pandas(frame: Any) -> Table:
     return Table(
         list(labels),
         len(frame),
-        lambda name: as_series(frame[labels[name]], name),
+        cache(lambda name: as_series(frame[labels[name]], name)),
         record=lambda: frame.to_numpy(object)[0].tolist(),
     )
 

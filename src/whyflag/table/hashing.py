@@ -32,6 +32,14 @@ def hash_columns(columns: list[Array], rows: int) -> Hashes:
     return hashes
 
 
+def find(ordered: Hashes, hashes: Hashes) -> Ints:
+    """Return each hash's place among the ordered ones, or -1."""
+    if not len(ordered):
+        return np.full(len(hashes), -1)
+    places = np.searchsorted(ordered[:-1], hashes)
+    return np.where(ordered[places] == hashes, places, -1)
+
+
 def uniform(hashes: Hashes) -> Array:
     """Turn hashes into numbers that are uniform in (0, 1)."""
     return ((hashes >> np.uint64(12)) + 0.5) / 2.0**52
@@ -43,34 +51,11 @@ def sketch(hashes: Hashes) -> Hashes:
 
 
 def overlap(sketched: Sequence[int], hashes: Hashes) -> float | None:
-    """Estimate the share of distinct rows that are among the sketched ones, if that can be told."""
+    """Estimate the share of distinct rows that are among the sketched ones, if that can be told.
+    ``hashes`` is a sketch of them."""
     known = np.array(sketched, np.uint64)
     low = np.unique(hashes if len(known) < _SKETCH else hashes[hashes <= known[-1]])
     return float(np.isin(low, known).mean()) if len(low) >= min(5, len(hashes)) else None
-
-
-def redundant_columns(batch: Batch) -> dict[str, str | None]:
-    """Map each constant column to ``None``, and each copy of an earlier column to that one."""
-    redundant: dict[str, str | None] = {}
-    alike: dict[tuple[bytes, tuple[str, ...]], list[str]] = {}
-    step = len(batch) // 256 + 1
-    for name, column in batch.columns.items():
-        cells = batch[name]
-        glance = np.nan_to_num(cells[::step]) + 0.0
-        if (glance == glance[0]).all() and _equal(cells, np.broadcast_to(cells[0], cells.shape)):
-            redundant[name] = None
-            continue
-        earlier = alike.setdefault((glance.tobytes(), column.categories), [])
-        if twin := next((other for other in earlier if _equal(cells, batch[other])), None):
-            redundant[name] = twin
-        else:
-            earlier.append(name)
-    return redundant
-
-
-def _equal(first: Array, second: Array) -> bool:
-    differ = first != second
-    return bool(np.isnan(first[differ]).all() and np.isnan(second[differ]).all())
 
 
 @kernel()

@@ -27,16 +27,23 @@ def label_key(label: object) -> str:
     return text.removesuffix(".").rstrip().casefold() or text
 
 
-def merge_spellings(labels: pl.Series) -> tuple[pl.Series, list[str]]:
-    """Give each text label its commonest spelling. Also return a sentence on each merge."""
+def merge_spellings(
+    labels: pl.Series, rows: pl.Series | None = None
+) -> tuple[pl.Series, list[str]]:
+    """Give each text label its commonest spelling. Also return a sentence on each merge.
+
+    If the labels are distinct, ``rows`` counts each.
+    """
     if labels.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return labels, []
     labels = labels.cast(pl.String)
-    counts = labels.to_frame("label").group_by("label").len().drop_nulls()
+    counts = labels.alias("label").value_counts() if rows is None else pl.DataFrame([labels, rows])
     usual: dict[str, str] = {}
     changes: dict[str, str | None] = {}
     merges = []
-    for label, count in sorted(counts.iter_rows(), key=lambda pair: (-pair[1], pair[0])):
+    for label, count in sorted(
+        counts.drop_nulls().iter_rows(), key=lambda pair: (-pair[1], pair[0])
+    ):
         key = label_key(label)
         if key in _NO_LABEL:
             changes[label] = None
@@ -67,9 +74,10 @@ class Labels:
     codes: Ints
 
     @classmethod
-    def of(cls, y: Any, rows: int) -> "Labels":
-        """Read a column of any library, and refuse one that cannot be the labels of the rows."""
-        cells, merges = merge_spellings(_one_column(y))
+    def of(cls, y: Any, rows: int, copies: pl.Series | None = None) -> "Labels":
+        """Read a column of any library, and refuse one that cannot be the labels of the rows. If it
+        has only the distinct labels, ``copies`` counts each."""
+        cells, merges = merge_spellings(_one_column(y), copies)
         for merge in merges:
             warnings.warn(merge, WhyflagWarning, stacklevel=3)
         if len(cells) != rows:
@@ -84,9 +92,13 @@ class Labels:
         elif not (cells.dtype.is_integer() or cells.dtype in (pl.Boolean, pl.String)):
             cells = cells.cast(pl.String)
         if cells.has_nulls():
+            absent = (
+                cells.null_count() if copies is None else int(copies.filter(cells.is_null()).sum())
+            )
+            first = f", starting with row {cells.is_null().arg_true()[0] + 1:,}" * (copies is None)
             raise WhyflagError(
-                f"The label is missing (NaN, null or empty) in {counted(cells.null_count(), 'row')}"
-                f", starting with row {cells.is_null().arg_true()[0] + 1:,}. Drop or label them."
+                f"The label is missing (NaN, null or empty) in {counted(absent, 'row')}{first}. "
+                "Drop or label them."
             )
         values = cells.unique().sort()
         if cells.dtype == pl.String:
@@ -185,7 +197,11 @@ class Classes:
 
     def of(self, labels: Labels) -> Ints:
         """Return each row's class."""
-        return np.array([self.index(label) for label in labels.values], np.intp)[labels.codes]
+        return self.each(labels.values)[labels.codes]
+
+    def each(self, labels: Iterable[Label]) -> Ints:
+        """Return each label's class."""
+        return np.array([self.index(label) for label in labels], np.intp)
 
     def require_normal(self, purpose: str) -> int:
         if self.normal is None:

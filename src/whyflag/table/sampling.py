@@ -3,7 +3,6 @@
 import numpy as np
 
 from whyflag.arrays import Floats, Hashes, Ints
-from whyflag.table.hashing import uniform
 
 
 def distinct(hashes: Hashes, weights: Floats) -> tuple[Ints, Floats]:
@@ -14,24 +13,32 @@ def distinct(hashes: Hashes, weights: Floats) -> tuple[Ints, Floats]:
     return order[starts], np.add.reduceat(weights[order], starts)
 
 
-def sample(
-    hashes: Hashes, weights: Floats, size: int, strata: Ints | None = None
-) -> tuple[Ints, Floats]:
+def sample(priorities: Floats, weights: Floats, size: int, strata: Ints) -> tuple[Ints, Floats]:
     """Choose at most about ``size`` distinct rows, with weights that keep every sum unbiased.
 
-    This is priority sampling (Duffield, Lund and Thorup), so a heavy row is never lost. Half of the
-    places are shared equally among the strata, so a rare one is kept whole.
+    This is priority sampling (Duffield, Lund and Thorup). A row's priority is its copies over a
+    uniform number from its hash, so a heavy row is never lost, and a sample can be sampled again.
     """
-    if len(hashes) <= size:
-        return np.arange(len(hashes)), weights
-    strata = np.zeros(len(hashes), np.intp) if strata is None else strata
-    counts = np.bincount(strata)
-    places = np.minimum(counts, size // (2 * np.count_nonzero(counts)) + 1)
-    places += (counts - places) * (size - places.sum()) // (counts - places).sum()
-    priorities = weights / uniform(hashes)
-    cuts = np.zeros(len(counts))
+    cuts = cuts_of(priorities, strata, places_for(np.bincount(strata), size))
+    chosen = np.flatnonzero(priorities > cuts[strata])
+    return chosen, np.maximum(weights[chosen], cuts[strata[chosen]])
+
+
+def places_for(counts: Ints, size: int, shared: float = 0.5) -> Ints:
+    """Share some of the places equally among the strata, so that a rare one is kept whole, and
+    the others by size."""
+    if counts.sum() <= size:
+        return counts
+    places = np.minimum(counts, int(size * shared) // np.count_nonzero(counts) + 1)
+    return places + (counts - places) * max(size - places.sum(), 0) // max(
+        (counts - places).sum(), 1
+    )
+
+
+def cuts_of(priorities: Floats, strata: Ints, places: Ints) -> Floats:
+    """Return the highest priority in each stratum that gets no place, or 0."""
+    counts, cuts = np.bincount(strata, None, len(places)), np.zeros(len(places))
     for stratum in np.flatnonzero(places < counts):
         rank = counts[stratum] - places[stratum] - 1
         cuts[stratum] = np.partition(priorities[strata == stratum], rank)[rank]
-    chosen = np.flatnonzero(priorities > cuts[strata])
-    return chosen, np.maximum(weights[chosen], cuts[strata[chosen]])
+    return cuts

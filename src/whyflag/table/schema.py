@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from whyflag import wording
-from whyflag.arrays import Array, Floats
+from whyflag.arrays import Array, Floats, Ints
 from whyflag.errors import WhyflagError, WhyflagWarning, counted, listing
 from whyflag.modelfile import require
 from whyflag.names import match_names
@@ -42,11 +42,12 @@ class Column:
     textual: bool = False
     lenient: bool = False
 
-    def encode(self, cells: pl.Series) -> Array:
-        """Return the cells as numbers of any dtype, with NaN for missing."""
+    def encode(self, cells: pl.Series, table: Table | None = None) -> Array:
+        """Return the cells as numbers of any dtype, with NaN for missing. Their ``table`` tells a
+        message where they stand."""
         if cells.dtype.is_nested() or cells.dtype == pl.Object:
             raise WhyflagError(f"Column {self.name!r} holds {cells.dtype}, which is not supported.")
-        return self._numbers(cells) if self.kind == "numeric" else self._codes(cells)
+        return self._numbers(cells, table) if self.kind == "numeric" else self._codes(cells)
 
     def encode_plain(self, cell: object) -> float | None:
         """Encode a missing cell, a number of a numeric column or a known category."""
@@ -66,18 +67,20 @@ class Column:
     def _code_of(self) -> dict[str, float]:
         return {category: float(code) for code, category in enumerate(self.categories)}
 
-    def _numbers(self, cells: pl.Series) -> Array:
+    def _numbers(self, cells: pl.Series, table: Table | None) -> Array:
         if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
-            cells = self._parse(cells.cast(pl.String))
+            cells = self._parse(cells.cast(pl.String), table)
         if cells.dtype.is_temporal():
             seconds = cells.dt.epoch("us") if cells.dtype in (pl.Date, pl.Datetime) else None
             if seconds is None:
                 seconds = cells.cast(pl.Duration("us")).dt.total_microseconds()
             cells = seconds / 1e6
+        if cells.dtype.is_decimal():
+            cells = cells.cast(pl.String)  # so that 0.1 is the float that a CSV would give
         plain = cells.dtype in (pl.Int64, pl.Float64) and not cells.has_nulls()
         return (cells if plain else cells.cast(pl.Float64)).to_numpy()
 
-    def _parse(self, text: pl.Series) -> pl.Series:
+    def _parse(self, text: pl.Series, table: Table | None) -> pl.Series:
         cells = present(text)
         numbers = parse_numbers(cells)
         wrong = cells.is_not_null() & numbers.is_null()
@@ -88,16 +91,19 @@ class Column:
             wrong |= cells.str.contains("^[^.,]*,[^.,]*$").fill_null(False)
         if wrong.any():
             row = wrong.arg_true()[0]
-            found = (
-                f"Column {self.name!r} holds numbers, but has text in "
-                f"{counted(int(wrong.sum()), 'row')}, such as {cells[row]!r} in row {row + 1:,}."
-            )
+            number = row if table is None else table.rows[row]
+            found = f"Column {self.name!r} holds numbers, but has text"
+            if table is None or not table.partial:
+                found += f" in {counted(int(wrong.sum()), 'row')}"
+            # The warnings of a large table's parts are all the same, and so are shown once.
+            if table is None or not table.partial or not self.lenient:
+                found += f", such as {cells[row]!r} in row {number + 1:,}"
             if not self.lenient:
                 raise WhyflagError(
-                    f"{found} Mend those cells, or fit with the column named in --numeric to "
+                    f"{found}. Mend those cells, or fit with the column named in --numeric to "
                     "count them as missing, or in --categorical."
                 )
-            warnings.warn(f"{found} They count as missing.", WhyflagWarning, stacklevel=2)
+            warnings.warn(f"{found}. Those cells count as missing.", WhyflagWarning, stacklevel=2)
         return numbers
 
     def _codes(self, cells: pl.Series) -> Array:
@@ -142,6 +148,10 @@ class Column:
         return codes
 
 
+def _sorted(texts: pl.Series) -> tuple[str, ...]:
+    return tuple(texts.drop_nulls().unique().sort())
+
+
 def _value(text: str) -> float | None:
     """Return the number or truth that text spells. Integers stay exact."""
     for parse in (int, float, lambda digits: int(digits, 0)):
@@ -183,6 +193,15 @@ class Batch:
             if n in columns and (self[n][rows] < 0).any()
         }
         return Batch(values, {name: at for at, name in enumerate(columns)}, columns, raw)
+
+    @classmethod
+    def join(cls, batches: Sequence["Batch"], rows: Ints) -> "Batch":
+        """Stack batches of the same columns, and copy some rows of that."""
+        columns = batches[0].columns
+        values = np.empty((len(rows), len(columns)), order="F")
+        for at, name in enumerate(columns):
+            values[:, at] = np.concatenate([batch[name] for batch in batches])[rows]
+        return cls(values, {name: at for at, name in enumerate(columns)}, columns)
 
     def split(self, size: int) -> list["Batch"]:
         """Return views of at most ``size`` rows each, and one even if there are no rows."""
@@ -237,11 +256,19 @@ class Schema:
             kind = kind_of(cells, known, overrides)
             categories: tuple[str, ...] = ()
             if kind == "category" and role == "feature":
-                categories = tuple(spelled(cells.unique()).drop_nulls().unique().sort())
+                categories = _sorted(spelled(cells.unique()))
             textual = not (cells.dtype.is_numeric() or cells.dtype == pl.Boolean)
             lenient = name in overrides.numeric
             columns.append(Column(name, kind, role, reason, categories, textual, lenient))
         return cls(tuple(columns), table.named, known.name if known else None)
+
+    def with_categories(self, found: dict[str, pl.Series]) -> "Schema":
+        """Replace the categories of some columns by the values that were ``found``, as text."""
+        columns = (
+            replace(c, categories=_sorted(found[c.name])) if c.name in found else c
+            for c in self.columns
+        )
+        return replace(self, columns=tuple(columns))
 
     @cached_property
     def by_name(self) -> dict[str, Column]:
@@ -313,7 +340,7 @@ class Schema:
             if record and (plain := column.encode_plain(record[own[name]])) is not None:
                 values[0, at] = plain
                 continue
-            values[:, at] = column.encode(cells := table.column(own[name]))
+            values[:, at] = column.encode(cells := table.column(own[name]), table)
             if column.kind == "category":
                 raw[name] = cells
         return Batch(values, {name: at for at, name in enumerate(columns)}, columns, raw)

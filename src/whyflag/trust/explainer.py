@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, Self, get_args
 
 import numpy as np
@@ -13,14 +14,18 @@ from threadpoolctl import threadpool_limits
 from whyflag.arrays import Array, Ints
 from whyflag.compute import thread_count
 from whyflag.errors import WhyflagError, WhyflagWarning
-from whyflag.estimator import TableEstimator, check_choice, check_whole
+from whyflag.estimator import RowEstimator, check_choice, check_whole
 from whyflag.evaluation.drift import Profile
+from whyflag.explanation import results_of
 from whyflag.modelfile import Stored
 from whyflag.table.frames import as_table
 from whyflag.table.labels import Labels, Normal
+from whyflag.table.parts import Parts, is_deferred
 from whyflag.table.roles import Names
+from whyflag.table.schema import Batch
 from whyflag.trust import native
 from whyflag.trust.blackbox import BlackBox
+from whyflag.trust.explained import HIGHEST, Explained
 from whyflag.trust.explanation import TrustExplanation
 from whyflag.trust.fitting import Method, Settings, fit_explainer
 from whyflag.trust.model import Explainer, Fidelity
@@ -31,7 +36,7 @@ from whyflag.trust.views import curve_of
 _TERMS = {"tuned": 200, "paper": 8}
 
 
-class TrustExplainer(ClassifierMixin, TableEstimator):  # type: ignore[misc]
+class TrustExplainer(ClassifierMixin, RowEstimator):  # type: ignore[misc]
     """Gives a reason for each verdict of a classifier, without asking it again.
 
     Parameters
@@ -95,14 +100,20 @@ class TrustExplainer(ClassifierMixin, TableEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the model's behaviour on the rows of ``X``.
 
-        ``y`` is its logged verdicts. It is needed if there is no model, and else not used.
+        ``y`` is its logged verdicts, or the name of their column. It is needed if there is no
+        model, and else not used.
         """
-        settings, table = self._settings(), as_table(X)
-        schema = self._infer_schema(table)
-        source = self._labels(y, table.height) if self.model is None else BlackBox(self.model)
+        settings, parts = self._settings(), self._parts(X)
+        box = None if self.model is None else BlackBox(self.model)
+        if isinstance(y, str) and box:
+            raise WhyflagError(f"y names the column {y!r}, but the model gives the verdicts.")
+        schema = self._infer_schema(self._features(parts, y))
+        parts, data = parts if box else self._labelled(parts, y), None
+        if box and parts.whole is not None:
+            data = parts.collect() if is_deferred(X) else native.as_native(X)
         # The paper's products must round the same way on any number of threads.
         with threadpool_limits(1, "blas"):
-            fitted = fit_explainer(native.as_native(X), schema, source, settings)
+            fitted = fit_explainer(data, parts, schema, box, settings)
         self._bench, self.seconds_ = fitted.bench, fitted.seconds
         if fitted.explainer.fidelity.poor:
             warnings.warn(str(fitted.explainer.fidelity), WhyflagWarning, stacklevel=2)
@@ -126,10 +137,7 @@ class TrustExplainer(ClassifierMixin, TableEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """Return the explainer's own verdicts. The model is not asked."""
-        batch = self._encode(X, self.features_, copy=False)
-        return self._fitted.labels[
-            self._fitted.margins(batch, thread_count(self.n_jobs)).argmax(axis=0)
-        ]
+        return self._fitted.labels[self._over_rows(X, self.features_, self._fitted.verdicts)]
 
     def explain(self, X: Any, verdicts: Any = None, *, verify: bool = False) -> TrustExplanation:
         """Return each column's contribution, and a sentence for each row.
@@ -157,6 +165,39 @@ class TrustExplainer(ClassifierMixin, TableEstimator):  # type: ignore[misc]
             )
             ask = given.copy
         return TrustExplanation.of(fitted, batch, found, ask, verified)
+
+    def model_verdicts(self, X: Any) -> Labels | None:
+        """Ask the model, if it is at hand."""
+        return self._bench.box.ask(self._as_fitted(X))[0] if self._bench else None
+
+    def explain_all(self, parts: Parts, highest: int = HIGHEST) -> Explained:
+        """Explain a table of any size. Its labels are the model's verdicts. If it has none, the
+        model is asked if it is at hand."""
+        fitted, bench = self._fitted, self._bench
+        classes = fitted.classes
+        if parts.labels:
+            of_label = classes.each(parts.labels)
+            parts = parts.changed(lambda part: replace(part, labels=of_label[part.codes]))
+        elif bench:
+            box, schema = bench.box, fitted.schema
+            parts = parts.with_codes(
+                lambda part: box.verdicts(
+                    part.table.to_frame(schema.locate(part.table, schema.names).values()), classes
+                )
+            )
+        return Explained.of(fitted, parts, highest, known=bool(parts.labels or bench))
+
+    def explain_batch(self, batch: Batch) -> TrustExplanation:
+        return TrustExplanation.of(self._fitted, batch, self._fitted.attribute(batch), None, None)
+
+    def results(self, batch: Batch) -> pl.DataFrame:
+        why, classes = self.explain_batch(batch), self._fitted.classes
+        codes = why.found.compared[:, 0]
+        rows = np.flatnonzero(flagged := codes != classes.normal)
+        flags = [None] * len(batch) if classes.normal is None else flagged
+        return results_of(
+            pl.Series(classes.values).gather(codes), why.output, flags, rows, why.texts(rows)
+        )
 
     def profile(self) -> Profile:
         fitted = self._fitted
@@ -196,11 +237,11 @@ class TrustExplainer(ClassifierMixin, TableEstimator):  # type: ignore[misc]
         return [[self._fitted.grid.names[at] for at in own] for own in self._fitted.terms.columns]
 
     def to_stored(self) -> Stored:
-        return Stored.pack(self.kind, self._plain_params("model"), self._fitted)
+        return Stored.pack(self.kind, self.plain_params(), self._fitted)
 
     @classmethod
     def from_stored(cls, stored: Stored) -> Self:
-        estimator, fitted = cls(None, **stored.model["parameters"]), stored.unpack(Explainer)
+        estimator, fitted = cls.from_params(stored.model["parameters"]), stored.unpack(Explainer)
         estimator._settings()
         fitted.check()
         return estimator._adopt(fitted)

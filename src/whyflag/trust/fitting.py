@@ -2,18 +2,19 @@
 
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
-from whyflag.arrays import Array, Floats, Ints
+from whyflag.arrays import Floats, Ints
 from whyflag.errors import WhyflagError, counted
 from whyflag.evaluation.metrics import Quality, Share, Truth, mcc
-from whyflag.evaluation.splits import hold_out
+from whyflag.table.census import Hashed, with_hashes
 from whyflag.table.grid import Grid
-from whyflag.table.hashing import hash_rows, mix, uniform
+from whyflag.table.labelling import with_labels
 from whyflag.table.labels import Classes, Labels, Normal
-from whyflag.table.sampling import distinct, sample
+from whyflag.table.parts import Parts
 from whyflag.table.schema import Batch, Schema
 from whyflag.trust import native
 from whyflag.trust.blackbox import BlackBox
@@ -23,12 +24,10 @@ from whyflag.trust.factors import Factors
 from whyflag.trust.model import Explainer, Fidelity
 from whyflag.trust.modes import Search
 from whyflag.trust.probing import Mixes
+from whyflag.trust.sampling import Sample, rows_to_ask, split
 from whyflag.trust.verifying import COLUMNS, Bench
 
 Method = Literal["tuned", "paper"]
-_HELD_OUT = 0.15
-_MOST_HELD_OUT = 10_000  # distinct rows, in all but rare classes
-_SAMPLE = 50_000
 _MIXES = 40_000
 _MIX_WEIGHT = 0.2
 _BINS = 128
@@ -49,17 +48,6 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Known:
-    """The rows whose verdict is known, by their ``positions`` in the user's table."""
-
-    positions: Ints
-    batch: Batch
-    hashes: Array
-    labels: Labels
-    classes: Classes
-
-
-@dataclass(frozen=True)
 class Fitted:
     explainer: Explainer
     bench: Bench | None
@@ -67,130 +55,102 @@ class Fitted:
 
 
 def fit_explainer(
-    data: Any, schema: Schema, source: BlackBox | Labels, settings: Settings
+    data: Any, parts: Parts, schema: Schema, box: BlackBox | None, settings: Settings
 ) -> Fitted:
-    """``source`` is the model, or the verdicts that it gave."""
-    box, rng = (
-        source if isinstance(source, BlackBox) else None,
-        np.random.default_rng(settings.seed),
-    )
-    start, known = time.perf_counter(), _know(data, schema.encode(data), source, settings)
-    verdicts, count = known.classes.of(known.labels), len(known.classes.values)
-    keys = mix(known.hashes, verdicts)
-    first, copies = distinct(keys, np.ones(len(keys)))
-    held = hold_out(
-        known.hashes[first], verdicts[first], min(_HELD_OUT, _MOST_HELD_OUT / len(first)), 1
-    )
-    # Copies that got different verdicts could take a class's last row with them.
-    held &= np.bincount(verdicts[first[~held]], minlength=count)[verdicts[first]] > 0
-    chosen, weights = sample(keys[first[~held]], copies[~held], _SAMPLE, verdicts[first[~held]])
-    rows = first[~held][chosen]
-    glance = slice(10 * _GLANCE)
+    """``data`` is the rows in the user's own type of table, if they are in memory. With no ``box``
+    to ask, the parts have its verdicts as their labels."""
+    start, height, rng = time.perf_counter(), parts.height, np.random.default_rng(settings.seed)
+    if box:
+        data = rows_to_ask(data, parts, schema, settings.calls // 2, settings.seed)
+        parts = with_labels(Parts.of(data, settings.threads), box.ask(data)[0])
+    if len(parts.labels) < 2:
+        raise WhyflagError(
+            f"The model gives one class, {parts.labels[0]!r}, to all "
+            f"{counted(parts.height, 'row')} (n_samples={parts.height}). "
+            "To explain it takes rows of at least two."
+        )
+    classes = Classes.choose(parts.labels, settings.normal)
+    rows, of_label = with_hashes(parts, schema), classes.each(parts.labels)
+    sample, held = split(rows, parts.height, schema, of_label, settings.seed)
+    glance = np.arange(0, len(sample), len(sample) // (10 * _GLANCE) + 1)
     grid = Grid.fit(
-        known.batch.take(rows[glance]), schema.features, np.sqrt(weights[glance]), _BINS
+        sample.batch.take(glance), schema.features, np.sqrt(sample.weights[glance]), _BINS
     )
-    binned = np.hstack([grid.of(part.stack(grid.names)) for part in known.batch.split(2**13)])
-    counts = np.array(
-        [
-            np.bincount(verdicts * grid.sizes.max() + own, None, count * grid.sizes.max())
-            for own in binned
-        ]
-    )
+    counts = rows.total(partial(_count, schema, grid, of_label))
     seconds = {"verdicts": time.perf_counter() - start}
     curves = factors = None
-    own_bins = binned.take(rows, axis=1)
+    targets = 1.0 * (sample.verdicts == np.arange(len(classes.values))[:, None])
     if box:
-        targets = _check_chances(
-            box, native.take(data, known.positions[rows]), verdicts[rows], known.classes, settings
-        )
-    else:
-        targets = 1.0 * (verdicts[rows] == np.arange(count)[:, None])
+        _put_chances(targets, box, native.take(data, sample.positions), classes, settings)
+    cells = sample.batch.stack(grid.names)
     if settings.method == "paper":
-        cells = known.batch.take(rows).stack(grid.names)
         factors, stages = Factors.fit(
-            grid, cells, verdicts[rows], weights, settings.terms, settings.search, settings.threads
+            grid,
+            cells,
+            sample.verdicts,
+            sample.weights,
+            settings.terms,
+            settings.search,
+            settings.threads,
         )
         seconds |= stages
     else:
-        start = time.perf_counter()
+        start, binned = time.perf_counter(), grid.of(cells)
         # Copies count, but a flood of them must not drown the other rows.
-        lesson = Lesson(own_bins, targets, np.sqrt(weights))
-        if box and (room := min(_MIXES, 50 * len(rows), settings.calls * 9 // 10 - box.calls)) > 0:
-            mixes = Mixes.draw(verdicts[rows], weights, len(grid.names), room, rng)
-            lesson = _with_mixes(
-                lesson, mixes, box, (data, known.positions[rows]), schema, known.classes
-            )
-        elif len(rows) >= _LEAST_TO_WATCH:
+        lesson = Lesson(binned, targets, np.sqrt(sample.weights))
+        if (
+            box
+            and (room := min(_MIXES, 50 * len(sample), settings.calls * 9 // 10 - box.calls)) > 0
+        ):
+            mixes = Mixes.draw(sample.verdicts, sample.weights, len(grid.names), room, rng)
+            lesson = _with_mixes(lesson, mixes, box, (data, sample.positions), schema, classes)
+        elif len(sample) >= _LEAST_TO_WATCH:
             # Logged verdicts may depend on more than these columns, and then are noisy.
-            learned = np.arange(len(rows)) % max(10, len(rows) // _GLANCE) > 0
-            lesson = Lesson(own_bins, targets, lesson.weights * learned, watching=True)
+            learned = np.arange(len(sample)) % max(10, len(sample) // _GLANCE) > 0
+            lesson = Lesson(binned, targets, lesson.weights * learned, watching=True)
         curves = Curves.of(
-            *boost(lesson, grid, settings.terms, rng), own_bins, verdicts[rows], weights
+            *boost(lesson, grid, settings.terms, rng), binned, sample.verdicts, sample.weights
         )
         seconds["curves"] = time.perf_counter() - start
-    unmeasured = Fidelity(Share.of(0, 0, 0), 0.0, None)
+    unmeasured, nothing = Fidelity(Share.of(0, 0, 0), 0.0, None), np.zeros(0)
     explainer = Explainer(
-        schema,
-        known.classes,
-        grid,
-        curves,
-        factors,
-        counts.reshape(len(binned), count, -1),
-        len(known.batch) < len(data),
-        unmeasured,
-        np.zeros(0),
-        np.zeros(0),
-    )
+        schema, classes, grid, curves, factors, counts, parts.height < height, unmeasured, nothing,
+        nothing,
+    )  # fmt: skip
     bench = (
-        None
-        if box is None
-        else Bench.of(box, known.classes, data, known.positions[rows], verdicts[rows], weights, rng)
+        Bench.of(box, classes, data, sample.positions, sample.verdicts, sample.weights, rng)
+        if box
+        else None
     )
-    explainer = _measure(explainer, known, first[held], copies[held], (data, bench), settings)
-    spread = rows[
-        np.searchsorted(np.cumsum(weights), (np.arange(_GLANCE) + 0.5) / _GLANCE * weights.sum())
-    ]
-    importances = np.abs(explainer.attribute(known.batch.take(spread)).values).mean(axis=0)
+    explainer = _measure(explainer, held, (data, bench), settings)
+    marks = (np.arange(_GLANCE) + 0.5) / _GLANCE * sample.weights.sum()
+    spread = sample.batch.take(np.searchsorted(np.cumsum(sample.weights), marks))
+    importances = np.abs(explainer.attribute(spread).values).mean(axis=0)
     return Fitted(replace(explainer, importances=importances), bench, seconds)
 
 
-def _know(data: Any, batch: Batch, source: BlackBox | Labels, settings: Settings) -> Known:
-    """Get the verdicts of all rows, or of as many as half of the model's calls allow."""
-    hashes, positions = mix(hash_rows(batch), settings.seed), np.arange(len(batch))
-    if isinstance(source, BlackBox):
-        if len(batch) > (most := settings.calls // 2):
-            # Copies of a row must not all come or all stay.
-            order = np.argsort(hashes, kind="stable")
-            nth = np.arange(len(order)) - np.searchsorted(hashes[order], hashes[order])
-            positions = np.sort(order[np.argsort(uniform(mix(hashes[order], nth)))[:most]])
-            data, batch, hashes = (
-                native.take(data, positions),
-                batch.take(positions),
-                hashes[positions],
-            )
-        source = source.ask(data)[0]
-    if len(source.values) < 2:
-        raise WhyflagError(
-            f"The model gives one class, {source.values[0]!r}, to all "
-            f"{counted(len(batch), 'row')} (n_samples={len(batch)}). "
-            "To explain it takes rows of at least two."
-        )
-    return Known(positions, batch, hashes, source, Classes.choose(source.values, settings.normal))
+def _count(schema: Schema, grid: Grid, of_label: Ints, rows: Hashed) -> Ints:
+    """Return columns x classes x bins of rows."""
+    count, size = int(of_label.max()) + 1, grid.sizes.max()
+    starts, binned = (
+        of_label[rows[0].codes] * size,
+        grid.of(rows[0].encode(schema).stack(grid.names)),
+    )
+    return np.array([np.bincount(starts + own, None, count * size) for own in binned]).reshape(
+        -1, count, size
+    )
 
 
-def _check_chances(
-    box: BlackBox, rows: Any, verdicts: Ints, classes: Classes, settings: Settings
-) -> Floats:
-    """Return the model's probabilities where the budget allows, and its verdicts elsewhere.
+def _put_chances(
+    targets: Floats, box: BlackBox, rows: Any, classes: Classes, settings: Settings
+) -> None:
+    """Replace the model's verdicts by its probabilities, as far as the budget allows.
 
     A model with a threshold of its own is from here on asked for labels only.
     """
-    targets = 1.0 * (verdicts == np.arange(len(classes.values))[:, None])
-    asked = min(
-        len(verdicts),
-        (settings.calls - box.calls) // 3,
-        _GLANCE if settings.method == "paper" else _SAMPLE * 2,
-    )
+    verdicts = targets.argmax(axis=0)
+    wanted = _GLANCE if settings.method == "paper" else len(verdicts)
+    asked = min(len(verdicts), wanted, (settings.calls - box.calls) // 3)
     if box.has_chances and asked:
         chances = box.chances(
             rows if asked == len(verdicts) else native.take(rows, np.arange(asked)), classes
@@ -199,7 +159,6 @@ def _check_chances(
             box.use_labels_only()
         else:
             targets[:, :asked] = chances
-    return targets
 
 
 def _with_mixes(
@@ -224,31 +183,18 @@ def _with_mixes(
 
 
 def _measure(
-    explainer: Explainer,
-    known: Known,
-    held: Ints,
-    copies: Floats,
-    model: tuple[Any, Bench | None],
-    settings: Settings,
+    explainer: Explainer, held: Sample, model: tuple[Any, Bench | None], settings: Settings
 ) -> Explainer:
-    """Add the figures on the held-out rows, which are distinct ones with their ``copies``."""
-    data, bench = model
-    batch, classes = known.batch.take(held), known.classes
-    found, repeated = (
-        explainer.attribute(batch),
-        np.repeat(np.arange(len(held)), copies.astype(int)),
-    )
-    truth = Truth.of(
-        replace(known.labels, codes=known.labels.codes[held[repeated]]),
-        classes,
-        np.flatnonzero(np.diff(repeated, prepend=-1)),
-    )
-    given, verdicts = found.compared[:, 0], classes.of(known.labels)[held]
-    quality = Quality.of(truth, given[repeated])
+    """Add the figures on the held-out rows."""
+    (data, bench), classes = model, explainer.classes
+    batch, verdicts, copies = held.batch, held.verdicts, held.weights
+    given = explainer.attribute(batch).compared[:, 0]
+    truth = Truth(Labels(classes.values, verdicts), classes, copies, np.ones(len(held)))
+    quality = Quality.of(truth, given)
     missed = (
         None
         if classes.normal is None
-        else truth.share(given[repeated] == classes.normal, truth.codes == classes.flagged)
+        else truth.share(given == classes.normal, truth.codes == classes.flagged)
     )
     fidelity = Fidelity(quality.accuracy, quality.mcc, missed)
     if bench:
@@ -258,9 +204,7 @@ def _measure(
             top = np.array(explainer.places)[
                 np.argsort(-own.values[:, explainer.places], axis=1)[:, :COLUMNS]
             ]
-            rate = bench.flip_rate(
-                native.take(data, known.positions[held[tested]]), own.compared, top
-            )
+            rate = bench.flip_rate(native.take(data, held.positions[tested]), own.compared, top)
             fidelity = replace(fidelity, flip_rate=rate)
         fidelity = replace(fidelity, model_calls=bench.box.calls)
     return replace(

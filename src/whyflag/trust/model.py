@@ -7,7 +7,7 @@ import numpy as np
 
 from whyflag import wording
 from whyflag.arrays import Array, Floats, Ints
-from whyflag.compute import Batches
+from whyflag.compute import in_threads
 from whyflag.evaluation.metrics import Share
 from whyflag.modelfile import require
 from whyflag.table.frames import spell
@@ -133,8 +133,13 @@ class Explainer:
 
     def margins(self, batch: Batch, threads: int = 1) -> Floats:
         """Return classes x rows."""
-        parts = Batches(batch.split(_BATCH_ROWS), threads)
-        return np.hstack(parts.map(lambda part: self.terms.margins(*self.prepared(part))).items)
+        parts = batch.split(_BATCH_ROWS)
+        return np.hstack(
+            in_threads(lambda p: self.terms.margins(*self.prepared(p)), parts, threads)
+        )
+
+    def verdicts(self, batch: Batch, threads: int = 1) -> Ints:
+        return self.margins(batch, threads).argmax(axis=0)
 
     def attribute(self, batch: Batch, threads: int = 1, wanted: Ints | None = None) -> Attribution:
         """Explain each row's own class, or the ``wanted`` one, against the best of the others."""
@@ -167,7 +172,6 @@ class Explainer:
             found.values.T[self.places, own], found.binned[:, own] = values, binned
             found.compared.T[:, own] = np.divmod(keys, len(margins))
 
-        Batches(
-            list(zip(range(0, rows, _BATCH_ROWS), batch.split(_BATCH_ROWS), strict=False)), threads
-        ).map(fill)
+        starts = range(0, rows, _BATCH_ROWS)
+        in_threads(fill, zip(starts, batch.split(_BATCH_ROWS), strict=False), threads)
         return found

@@ -7,6 +7,8 @@ import polars as pl
 
 from whyflag.arrays import Ints
 from whyflag.errors import WhyflagTypeError
+from whyflag.table.frames import as_table
+from whyflag.table.parts import is_deferred
 
 
 def _library(data: Any) -> str:
@@ -19,8 +21,8 @@ def _library(data: Any) -> str:
 
 def as_native(data: Any) -> Any:
     """Return a frame or an array. Records become a polars frame, and lists of rows an array."""
-    if isinstance(data, pl.LazyFrame):
-        return data.collect()
+    if is_deferred(data):
+        return as_table(data).to_frame()
     if isinstance(data, dict) or (isinstance(data, list) and data and isinstance(data[0], dict)):
         return pl.DataFrame(data, infer_schema_length=None)
     if _library(data) != "numpy" or isinstance(data, np.ndarray):
