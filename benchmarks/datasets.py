@@ -45,6 +45,15 @@ def kdd_shaped(data: Path, rows: int, seed: int = 0) -> tuple[pl.DataFrame, np.n
     return X, y[drawn]
 
 
+def write_kdd_shaped(data: Path, rows: int, path: Path) -> Path:
+    """Write a CSV with the label ``y``, a million rows at a time."""
+    with path.open("wb") as file:
+        for start in range(0, rows, 10**6):
+            X, y = kdd_shaped(data, min(rows - start, 10**6), seed=start)
+            X.with_columns(y=y).write_csv(file, include_header=not start)
+    return path
+
+
 ADBENCH = (
     "18_Ionosphere 20_letter 23_mammography 27_PageBlocks 28_pendigits 29_Pima 2_annthyroid "
     "31_satimage-2 32_shuttle 38_thyroid 40_vowels 44_Wilt 6_cardio"

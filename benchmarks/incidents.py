@@ -1,9 +1,6 @@
 """Where attacks land in the list of incidents, beside other ways to rank conversations."""
 
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,7 +9,8 @@ import polars as pl
 
 import whyflag
 from benchmarks.anomaly_peers import isolation_forest, isotree_forest
-from benchmarks.measuring import Row, duration
+from benchmarks.measuring import Row
+from benchmarks.processes import take_turns
 from benchmarks.splicing import ATTACKS, BENIGN, benign, splice
 from whyflag.flows.log import CONVERSATION, FlowLog
 from whyflag.flows.simulation import simulate_flows, write_zeek
@@ -40,10 +38,6 @@ X = pd.get_dummies(X).fillna(0).to_numpy("float32")
 forest = IsolationForest().fit(X)
 shap.TreeExplainer(forest).shap_values(X[np.argsort(forest.score_samples(X))[:400]])
 """
-_PEAK = (
-    "import os, sys; print(os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), "
-    "0)[2].ru_maxrss)"
-)
 
 
 def lists(log: pl.DataFrame, seed: int) -> dict[str, list[np.ndarray]]:
@@ -149,30 +143,13 @@ def speed(data: Path) -> Iterator[Row]:
         with tempfile.TemporaryDirectory() as folder:
             path = str(Path(folder, "conn.log"))
             write_zeek(simulate_flows(flows), Path(path))
-            commands = {
-                "whyflag": ["-m", "whyflag", "anomalies", path, "-o", folder],
-                "by hand": ["-c", _BY_HAND, path],
-            }
-            row: Row = {"flows": f"{flows:,}"}
-            for title, command in commands.items():
-                runs = [_measure(command) for _ in range(3 if flows < 2e6 else 1)]
-                seconds, peak = np.median(runs, axis=0)
-                row[title] = f"{duration(seconds)}, {peak / 1e6:.2f} GB"
-        yield row
-
-
-def _measure(arguments: list[str]) -> tuple[float, float]:
-    """Return a whole process's seconds and peak kB. It starts from a small one, whose size it
-    inherits."""
-    start = time.perf_counter()
-    done = subprocess.run(
-        [sys.executable, "-c", _PEAK, sys.executable, *arguments],
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    assert "Traceback" not in done.stderr and "error:" not in done.stderr, done.stderr
-    return time.perf_counter() - start, float(done.stdout.split()[-1])
+            own, other = take_turns(
+                ["-m", "whyflag", "anomalies", path, "-o", folder],
+                ["-c", _BY_HAND, path],
+                repeats=3 if flows < 2e6 else 1,
+            )
+        ratio = f"{own.seconds / other.seconds:.2f}"
+        yield {"flows": f"{flows:,}", "whyflag": own, "by hand": other, "ratio": ratio}
 
 
 TABLES = {

@@ -9,11 +9,11 @@ from threadpoolctl import threadpool_limits
 
 from whyflag.admnc.details import Details
 from whyflag.admnc.fitting import BINS, Settings, fit_detector
+from whyflag.admnc.judged import Judged
 from whyflag.admnc.mixing import Method, Recipe
 from whyflag.admnc.model import Detector
 from whyflag.admnc.surrogate import Surrogate, TreeSettings
 from whyflag.arrays import Floats, Ints
-from whyflag.batches import Batches
 from whyflag.compute import thread_count
 from whyflag.errors import WhyflagError, counted
 from whyflag.estimator import RowEstimator, check_choice, check_number, check_whole
@@ -23,7 +23,6 @@ from whyflag.modelfile import Stored
 from whyflag.rules import Rules
 from whyflag.table.grid import MOST_BINS
 from whyflag.table.leading import Leading
-from whyflag.table.parts import Part
 from whyflag.table.roles import Names
 from whyflag.table.schema import Batch
 from whyflag.trees.tree import Tree
@@ -102,11 +101,12 @@ class ADMNCDetector(OutlierMixin, RowEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn what is usual from the rows of ``X``. ``y`` is ignored, and if it names a
         column, so is that."""
-        self.fit_and_score(self._features(self._parts(X), y))
+        self.fit_and_judge(self._features(self._parts(X), y))
         return self
 
-    def fit_and_score(self, X: Any) -> Batches[tuple[Part, Floats]]:
-        """Fit, and return the training rows in batches, with their ``score_samples``."""
+    def fit_and_judge(self, X: Any) -> Judged:
+        """Fit, and return the training rows' ``scores()`` and top ``reasons(count)``. No row is
+        scored twice."""
         settings, parts = self.settings(), self._parts(X)
         schema = self._infer_schema(parts)
         if parts.height < LEAST_ROWS:
@@ -118,12 +118,11 @@ class ADMNCDetector(OutlierMixin, RowEstimator):  # type: ignore[misc]
         with threadpool_limits(1, "blas"):
             model, scored = fit_detector(parts, schema, settings)
         self.adopt(model)
-        return scored
+        return Judged(model, scored)
 
     def fit_predict(self, X: Any, y: Any = None) -> Ints:
-        """Fit, and return -1 for each flagged row of ``X``. No row is scored twice."""
-        scores = np.concatenate(list(self.fit_and_score(X).map(lambda pair: pair[1])))
-        return np.where(scores < self.offset_, -1, 1)
+        """Fit, and return -1 for each flagged row of ``X``."""
+        return np.where(self.fit_and_judge(X).scores() < self.offset_, -1, 1)
 
     def score_samples(self, X: Any) -> Floats:
         """Return each row's log density. Higher is more normal."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
 from whyflag.admnc.model import Detector
 from whyflag.arrays import Floats
@@ -48,6 +49,18 @@ class Judged:
     def flagged(self) -> int:
         offset = self.model.offset
         return self.rows.total(lambda pair: int(np.count_nonzero(pair[1] < offset)))
+
+    def scores(self) -> Floats:
+        """Return each row's ``score_samples``."""
+        return np.concatenate(list(self.rows.map(lambda pair: pair[1])))
+
+    def reasons(self, count: int) -> pl.DataFrame:
+        """Return the ``position`` (from 0), ``copies``, ``score`` and ``reason`` of the oddest
+        flagged rows, each once."""
+        found = self.oddest(count)
+        why = self.model.explain(self.model.schema.encode(found.part.table), 1, -found.scores)
+        numbers = {"position": found.part.table.rows, "copies": found.copies, "score": found.scores}
+        return pl.DataFrame(numbers | {"reason": pl.Series(why.texts(), dtype=pl.String)})
 
     def oddest(self, count: int) -> Leading:
         """Return the oddest flagged rows, each once, with scores in which higher is odder."""

@@ -153,7 +153,7 @@ def judge_rows(tables: Tables, model: ADMNCDetector, *, every_row: bool) -> Anom
     found = inspect(training, model.overrides(training.names))
     found.require_numbers()
     if tables.baseline is None:
-        scored, names = model.fit_and_score(training), rows.names
+        scored, names = model.fit_and_judge(training).rows, rows.names
         # The label was only hidden from the fit, and is written with the results.
         scored = scored.map(lambda p: (replace(p[0], table=p[0].table.select(names)), p[1]))
         judged = Judged(model.model_, scored)

@@ -23,7 +23,7 @@ def _param(name: str, purpose: str, convert: Any = TypeConverters.toString) -> P
     return Param(Params._dummy(), name, purpose, convert)
 
 
-class _Stage(DefaultParamsReadable[Any], DefaultParamsWritable, Params):
+class _Stage(Params, DefaultParamsReadable[Any], DefaultParamsWritable):
     """All that a stage holds is in its parameters, as text, so Spark saves it to any path."""
 
     prefix = _param("prefix", "put before the names of the new columns")

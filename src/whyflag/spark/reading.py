@@ -16,6 +16,7 @@ from whyflag.readers.options import ReadOptions
 from whyflag.readers.pieces import whole_lines
 from whyflag.readers.slicing import Sequel, Slice, count_lines, with_last, zeek_header
 from whyflag.readers.sources import Source, is_lines, tables_among
+from whyflag.spark.session import located
 from whyflag.table.parts import frames_of, with_plain_names
 
 
@@ -24,6 +25,7 @@ def spark_slices(
 ) -> Callable[[ReadOptions], Batches[Slice]]:
     """Return the slices of Parquet files, or of text with a record on each line, by the options."""
     files: list[str] = []
+    paths = [located(spark, path) for path in paths]
     for path in paths:
         found = sorted(spark.read.option("recursiveFileLookup", True).text(path).inputFiles())
         if not found:

@@ -11,6 +11,7 @@ from whyflag.batches import Batches
 from whyflag.cluster import ClusterBatches, as_user_errors, is_spark_frame, on_executors
 from whyflag.errors import WhyflagError, WhyflagTypeError, listing
 from whyflag.estimator import RowEstimator
+from whyflag.spark.session import located
 from whyflag.table.frames import Table, as_table
 from whyflag.table.parts import with_plain_names
 from whyflag.table.schema import Batch
@@ -80,7 +81,7 @@ def write(results: Batches[pl.DataFrame], like: pl.DataFrame, path: str, form: s
     with as_user_errors():
         writer.options(
             header=True, escape='"', ignoreLeadingWhiteSpace=False, ignoreTrailingWhiteSpace=False
-        ).save(path)
+        ).save(located(frame.sparkSession, path))
 
 
 def _arrow(frame: pl.DataFrame) -> Any:

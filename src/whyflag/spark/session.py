@@ -1,6 +1,7 @@
 """Starting Spark for a command, or saying what it lacks."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -37,6 +38,12 @@ def session(master: str | None) -> Iterator[Any]:
     finally:
         if running is None:
             spark.stop()
+
+
+def located(spark: Any, path: str) -> str:
+    """A local master would take a relative path from the folder in which its JVM started."""
+    local = str(spark.conf.get("spark.master", "")).startswith("local")
+    return os.path.abspath(path) if local and not re.match(r"\w\w+:/", path) else path
 
 
 def _builder(builder: Any, master: str) -> Any:
