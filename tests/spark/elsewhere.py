@@ -3,6 +3,7 @@ own."""
 
 import os
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -49,25 +50,36 @@ def pipeline_agrees(spark, table, folder):
     assert found["odd_reason"].is_not_null().equals(found["odd_flagged"])
 
 
-def connect(folder):
+def server(port):
     from pyspark.sql import SparkSession
 
+    os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+    options = {
+        "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": port.name,
+        "spark.ui.enabled": "false",
+    }
+    os.environ.pop("SPARK_CONNECT_MODE_ENABLED", None)  # which the client has set
+    with SparkSession.builder.master("local[2]").config(map=options).getOrCreate():
+        print("ready", flush=True)
+        sys.stdin.read()
+
+
+def connect(folder):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
-    builder = SparkSession.builder.remote("local[2]").config("spark.ui.enabled", "false")
-    builder = builder.config("spark.connect.grpc.binding.address", "127.0.0.1")
-    spark = builder.config("spark.connect.grpc.binding.port", port).getOrCreate()
-    assert "connect" in type(spark).__module__
-    table = simulate_flows(2000)
-    pipeline_agrees(spark, table, folder)
-    table.write_csv(folder / "log.csv")
-    assert (
-        whyflag.scan(folder / "log.csv", spark=spark)
-        .collect()
-        .equals(whyflag.read(folder / "log.csv"))
-    )
-    spark.stop()
+    address, table = f"sc://127.0.0.1:{port}", simulate_flows(2000)
+    with pytest.raises(whyflag.WhyflagError, match="did not start"), session(address):
+        pass
+    command = [sys.executable, "-m", "tests.spark.elsewhere", "server", str(port)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as serving:
+        assert serving.stdout.readline() == b"ready\n"
+        with session(address) as spark:
+            assert "connect" in type(spark).__module__
+            pipeline_agrees(spark, table, folder)
+            table.write_csv(path := folder / "log.csv")
+            assert whyflag.scan(path, spark=spark).collect().equals(whyflag.read(path))
 
 
 def cluster(folder):
@@ -83,4 +95,4 @@ def cluster(folder):
 
 
 if __name__ == "__main__":
-    {"connect": connect, "cluster": cluster}[sys.argv[1]](Path(sys.argv[2]))
+    globals()[sys.argv[1]](Path(sys.argv[2]))

@@ -75,6 +75,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     spinner.watch()
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
+        # Rows reach Spark's executors as Arrow, never through pandas.
+        warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
         try:
             app(arguments, prog_name="whyflag")
         except WhyflagError as error:

@@ -27,7 +27,7 @@ def session(master: str | None) -> Iterator[Any]:
     need("pyarrow", "spark")
     errors, running = need("pyspark.errors", "spark"), sessions.getActiveSession()
     try:
-        spark = running or _builder(sessions.builder.appName("whyflag"), master).getOrCreate()
+        spark = running or _start(sessions.builder, master)
     except Exception as error:  # py4j's, gRPC's or Spark's own
         hint = f" {_JAVA}" * ("JAVA_GATEWAY_EXITED" in str(error))
         raise WhyflagError(f"Spark did not start on {master}: {_cause(error)}{hint}") from None
@@ -46,12 +46,26 @@ def located(spark: Any, path: str) -> str:
     return os.path.abspath(path) if local and not re.match(r"\w\w+:/", path) else path
 
 
-def _builder(builder: Any, master: str) -> Any:
+def _connect(builder: Any, address: str) -> Any:
+    """Ask once without retries, which would take ten minutes to give up on a wrong address."""
+    spark = builder.remote(address).getOrCreate()
+    policies = spark.client.get_retry_policies()
+    spark.client.set_retry_policies([])
+    try:
+        spark.version  # noqa: B018
+    except Exception:
+        spark.stop()
+        raise
+    spark.client.set_retry_policies(policies)
+    return spark
+
+
+def _start(builder: Any, master: str) -> Any:
     if master.startswith("sc://"):
-        return builder.remote(master)
+        return _connect(builder, master)
     if not shutil.which("java") and not Path(os.environ.get("JAVA_HOME", ""), "bin").is_dir():
         raise WhyflagError(_JAVA)
-    builder = builder.master(master).config("spark.log.level", "OFF")
+    builder = builder.appName("whyflag").master(master).config("spark.log.level", "OFF")
     builder = builder.config("spark.ui.showConsoleProgress", "false")
     if master.startswith("local"):
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
@@ -59,7 +73,7 @@ def _builder(builder: Any, master: str) -> Any:
         builder = builder.config("spark.ui.enabled", "false").config(
             "spark.driver.host", "127.0.0.1"
         )
-    return builder
+    return builder.getOrCreate()
 
 
 def _cause(error: Exception) -> str:
