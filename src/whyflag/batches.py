@@ -3,10 +3,6 @@
 A fit sees all of its rows through these few steps alone, so it is written once for all three.
 """
 
-import pickle
-import tempfile
-import threading
-import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,7 +12,7 @@ from operator import add
 from typing import Any, Generic, TypeVar
 
 from whyflag import progress
-from whyflag.errors import no_room
+from whyflag.shelf import Shelf
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -136,37 +132,5 @@ class Batches(Generic[T]):
     def _store(self) -> tuple[Callable[[Any], Any], Callable[[Any], Any]]:
         if not self.large:
             return itself, itself
-        shelf = _Shelf()
+        shelf = Shelf()
         return shelf.put, shelf.get
-
-
-class _Shelf:
-    """Objects in a temporary file. It has no name, so no other program can read or change it, and
-    it is gone even if this one is killed."""
-
-    def __init__(self) -> None:
-        with no_room():
-            self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        self._lock = threading.Lock()
-        weakref.finalize(self, self._file.close)
-
-    def put(self, item: object) -> tuple[int, list[int]]:
-        arrays: list[pickle.PickleBuffer] = []
-        pickled = pickle.dumps(item, 5, buffer_callback=arrays.append)
-        views = [memoryview(pickled), *(array.raw() for array in arrays)]
-        with self._lock, no_room():
-            start = self._file.seek(0, 2)
-            for view in views:
-                while view:
-                    view = view[self._file.write(view) :]
-        return start, [view.nbytes for view in views]
-
-    def get(self, place: tuple[int, list[int]]) -> Any:
-        start, sizes = place
-        buffers = [bytearray(size) for size in sizes]
-        with self._lock:
-            self._file.seek(start)
-            for view in [memoryview(buffer) for buffer in buffers]:
-                while view:
-                    view = view[self._file.readinto(view) :]
-        return pickle.loads(buffers[0], buffers=buffers[1:])

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import pickle
 import sys
 import warnings
 from pathlib import Path
@@ -9,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import whyflag
@@ -22,7 +25,9 @@ from whyflag.glassboost.fitting import SAMPLE
 from whyflag.jobs.demo import write_demo
 from whyflag.jobs.scanning import Scanner
 from whyflag.table.census import Census, Distinct
-from whyflag.table.hashing import mix
+from whyflag.table.frames import as_table
+from whyflag.table.hashing import find, mix
+from whyflag.table.roles import Overrides
 from whyflag.table.sampling import sample
 
 pytestmark = pytest.mark.filterwarnings("ignore::whyflag.WhyflagWarning")
@@ -287,3 +292,45 @@ def test_a_sketch_is_exact_at_its_values_and_in_any_order():
     assert ranking.average_precision == pytest.approx(
         average_precision_score(odd, -scores), abs=1e-4
     )
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        pl.Series([0.25, 0.07, 2.55] * 500),
+        pl.Series([0.25] * 1200 + [-0.0, 0.255, float("nan"), float("inf"), 2.81]),
+        pl.Series([1, -(2**40), 7] * 500),
+        pl.Series(["a", None, "", "b"] * 500),
+        pl.Series([None] * 50, dtype=pl.String),
+        pl.Series([str(at) for at in range(50)]),
+        pl.Series([1.5, None, 3.0] * 9),
+    ],
+)
+def test_a_packed_column_keeps_every_cell(cells):
+    table = as_table(cells.to_frame("x"))
+    rows = np.random.default_rng(0).integers(len(cells), size=len(cells) * 3)
+    plain, packed = (own.take(rows).take(rows[::2]) for own in (table, table.packed()))
+    for kind in ("numeric", "categorical")[cells.dtype == pl.String :]:
+        overrides = Overrides(keep=frozenset("x"), **{kind: frozenset("x")})
+        schema = whyflag.Schema.infer(table.take(np.arange(1)), overrides)
+        for own in (packed, pickle.loads(pickle.dumps(packed))):
+            assert repr(own.column("x").to_list()) == repr(plain.column("x").to_list())
+            assert schema.encode(own).values.tobytes() == schema.encode(plain).values.tobytes()
+
+
+@given(st.lists(st.integers(0, 2**64 - 1) | st.integers(0, 40), max_size=60), st.integers(0, 60))
+def test_hashes_are_found_where_they_are(numbers, count):
+    ordered = sorted(set(numbers[:count]))
+    expected = [ordered.index(own) if own in ordered else -1 for own in numbers]
+    assert find(np.array(ordered, np.uint64), np.array(numbers, np.uint64)).tolist() == expected
+
+
+def test_the_oddest_rows_come_with_their_reasons(flows, in_parts):
+    whole = whyflag.ADMNCDetector().fit(flows)
+    scores = whole.score_samples(flows)
+    in_parts()
+    judged = whyflag.ADMNCDetector().fit_and_judge(flows.lazy())
+    found = judged.reasons(5)
+    assert judged.scores() == pytest.approx(scores, rel=1e-5)
+    assert found["position"].to_list() == np.argsort(scores)[:5].tolist()
+    assert found["reason"].to_list() == whole.explain(flows).texts(found["position"])

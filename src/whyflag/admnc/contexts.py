@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from whyflag.modelfile import require
 from whyflag.table.grid import Grid
 from whyflag.table.schema import Batch
 
-_COARSE = 4  # bins of a number that are taken together in a coarse context
+_COARSE = 4  # bins of a number that are taken together in a coarse context; a power of 2
+_BLOCK = 4096
 _MOST_CELLS = 20_000  # of a context of two columns
 _NARROW = 200  # columns, beyond which there are no coarse contexts
 
@@ -121,29 +123,64 @@ def _count(
     extremes: Floats,
     spans: Floats,
 ) -> None:
-    places = np.zeros((2, 256), np.uint32)
-    for c in range(len(plan)):
-        j, a, b = plan[c, 0], plan[c, 1], plan[c, 3]
-        for at in range(256):
-            places[0, at] = (at + plan[c, 2] - 1) // plan[c, 2] * shapes[c, 1] if a >= 0 else 0
-            places[1, at] = (at + plan[c, 4] - 1) // plan[c, 4] if b >= 0 else 0
-        values, bins, first, second, size = (
-            cells[j],
-            binned[j],
-            binned[a],
-            binned[b],
-            np.uint32(shapes[c, 2]),
-        )
+    """A cell's extremes are in its outermost bins, so only the rows of those are looked at, and
+    not even those of a bin that holds one value."""
+    firsts = np.flatnonzero(plan[:, 1] < 0)
+    slots, rows = np.empty(_BLOCK, np.uint32), np.empty(binned.shape[1], np.uint32)
+    for j, first in enumerate(firsts):
+        last = firsts[j + 1] if j + 1 < len(firsts) else len(plan)
+        values, bins, span, size = cells[j], binned[j], spans[j], shapes[first, 2]
         for row in range(len(values)):
-            cell, value = places[0, first[row]] + places[1, second[row]], values[row]
-            counts[cell * size + bins[row]] += 1
-            if value < extremes[cell, 0] or value > extremes[cell, 1]:
-                extremes[cell, 0] = min(extremes[cell, 0], value)
-                extremes[cell, 1] = max(extremes[cell, 1], value)
-        for row in range(len(values) if a < 0 else 0):
-            if values[row] < spans[j, bins[row], 0]:
-                spans[j, bins[row], 0] = values[row]
-            if values[row] > spans[j, bins[row], 1]:
-                spans[j, bins[row], 1] = values[row]
-        used = shapes[c, 0] * shapes[c, 1]
-        counts, extremes = counts[used * shapes[c, 2] :], extremes[used:]
+            if values[row] < span[bins[row], 0]:
+                span[bins[row], 0] = values[row]
+            if values[row] > span[bins[row], 1]:
+                span[bins[row], 1] = values[row]
+        outermost, start = np.zeros(size, np.uint32), 0
+        for c in range(first, last):
+            for at in range(0, len(values), _BLOCK):
+                a, b, own = binned[plan[c, 1], at:], binned[plan[c, 3], at:], bins[at : at + _BLOCK]
+                steps = _steps(plan[c], shapes[c, 1])
+                for row in range(len(own)):
+                    slots[row] = _cell(a[row], b[row], steps) * np.uint32(size) + own[row]
+                for row in range(len(own)):
+                    counts[slots[row]] += 1
+            for _ in range(shapes[c, 0] * shapes[c, 1]):
+                low, high = 1, size - 1
+                while low <= high and not counts[low]:
+                    low += 1
+                while low < high and not counts[high]:
+                    high -= 1
+                if low <= high:
+                    extremes[start, 0], extremes[start, 1] = span[low, 1], span[high, 0]
+                    outermost[low] = span[low, 0] < span[low, 1]
+                    outermost[high] = span[high, 0] < span[high, 1]
+                counts, start = counts[size:], start + 1
+        found = 0
+        for row in range(len(values)):
+            rows[found] = row
+            found += outermost[bins[row]]
+        for c in range(first, last):
+            a, b, steps = binned[plan[c, 1]], binned[plan[c, 3]], _steps(plan[c], shapes[c, 1])
+            for at in range(found):
+                value, cell = values[rows[at]], _cell(a[rows[at]], b[rows[at]], steps)
+                if value < extremes[cell, 0] or value > extremes[cell, 1]:
+                    extremes[cell, 0] = min(extremes[cell, 0], value)
+                    extremes[cell, 1] = max(extremes[cell, 1], value)
+            extremes = extremes[shapes[c, 0] * shapes[c, 1] :]
+
+
+@kernel()
+def _steps(context: Ints, width: int) -> tuple[Any, ...]:
+    """Return for each partner what is added to its bin, the shift that divides by its step, and
+    the cells that a group of it spans."""
+    _, a, step_a, b, step_b = context
+    u = np.uint32
+    return (
+        u(step_a - 1), u(np.log2(step_a)), u(width * (a >= 0)),
+        u(step_b - 1), u(np.log2(step_b)), u(b >= 0),
+    )  # fmt: skip
+
+
+@kernel()
+def _cell(a: int, b: int, s: tuple[Any, ...]) -> Any:
+    return np.uint32(((a + s[0]) >> s[1]) * s[2] + ((b + s[3]) >> s[4]) * s[5])

@@ -65,22 +65,29 @@ def grow(rows: Batches[Rows], columns: list[Bins], depth: int) -> Splits:
     """CART with variance as the impurity."""
     categorical = np.array([bins.column.kind == "category" for bins in columns])
     splits = Splits(np.zeros(1, np.intp), np.ones((1, max(map(len, columns))), bool))
-    for _ in range(depth):
-        found = [
-            _best_split(node, categorical) for node in rows.total(partial(_histograms, splits))
-        ]
-        chosen, sides = zip(*found, strict=True)
+    nodes = rows.total(partial(_histograms, splits, np.ones(1, bool)))
+    for level in range(depth):
+        chosen, sides = zip(*(_best_split(node, categorical) for node in nodes), strict=True)
         splits = Splits(np.append(splits.columns, chosen), np.vstack([splits.sides, sides]))
+        if level + 1 < depth:
+            # Only the smaller child is counted. The other has the rest of its parent.
+            counts = nodes[np.arange(len(nodes)), chosen, :, 0]
+            yes = 2 * (counts * sides).sum(axis=1) <= counts.sum(axis=1)
+            smaller = np.column_stack([yes, ~yes]).ravel()
+            counted = rows.total(partial(_histograms, splits, smaller))
+            nodes = np.repeat(nodes - counted, 2, axis=0)
+            nodes[smaller] = counted
     return splits
 
 
-def _histograms(splits: Splits, rows: Rows) -> Floats:
-    """Return nodes x columns x bins x (rows, sum of targets)."""
-    count, size = splits.sides.shape
-    sums = np.zeros((len(rows.binned), count + 1, size, 2))
-    nodes = np.where(rows.passed, np.uint32(count), splits.nodes(rows.binned))
-    _add(rows.binned, rows.targets, nodes, sums)
-    return sums[:, :count].transpose(1, 0, 2, 3)
+def _histograms(splits: Splits, wanted: Bools, rows: Rows) -> Floats:
+    """Return the wanted nodes of the last level x columns x bins x (rows, sum of targets)."""
+    sums = np.zeros((len(rows.binned), wanted.sum(), splits.sides.shape[1], 2))
+    nodes = splits.nodes(rows.binned)
+    chosen = np.flatnonzero(wanted[nodes] & ~rows.passed).astype(np.uint32)
+    places = (np.cumsum(wanted) - 1).astype(np.uint32)[nodes[chosen]]
+    _add(rows.binned, chosen, rows.targets[chosen], places, sums)
+    return sums.transpose(1, 0, 2, 3)
 
 
 def _best_split(histogram: Floats, categorical: Bools) -> tuple[int, Bools]:
@@ -123,15 +130,15 @@ def _descend(binned: Array, columns: Array, sides: Bools, nodes: Array) -> None:
 
 
 @kernel()
-def _add(binned: Array, targets: Floats, nodes: Array, sums: Floats) -> None:
+def _add(binned: Array, rows: Array, targets: Floats, nodes: Array, sums: Floats) -> None:
     """Most targets are zero, and counting in integers is the faster for runs of one bin."""
     starts, odd = nodes * np.uint32(sums.shape[2]), np.flatnonzero(targets)
     for j in range(len(binned)):
         bins, own = binned[j], sums[j].reshape(-1, 2)
         counts = np.zeros(len(own), np.int64)
-        for row in range(len(targets)):
-            counts[starts[row] + bins[row]] += 1
+        for at in range(len(rows)):
+            counts[starts[at] + bins[rows[at]]] += 1
         for cell in range(len(own)):
             own[cell, 0] = counts[cell]
-        for at in odd:
-            own[starts[at] + bins[at], 1] += targets[at]
+        for each in odd:
+            own[starts[each] + bins[rows[each]], 1] += targets[each]

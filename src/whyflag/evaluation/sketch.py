@@ -27,13 +27,16 @@ class Sketch:
     @classmethod
     def of(cls, values: Floats, *amounts: Array) -> "Sketch":
         """With no amounts, rows are counted."""
-        sums = np.column_stack(amounts or [np.ones(len(values))]).astype(np.float64)
-        return cls.merge([cls(values + 0.0, sums)])
+        if not amounts:
+            return cls.merge([cls(np.sort(values + 0.0), np.ones((len(values), 1)))])
+        order = np.argsort(values)
+        return cls.merge([cls(values[order] + 0.0, np.column_stack(amounts)[order].astype(float))])
 
     @classmethod
     def merge(cls, parts: list["Sketch"]) -> "Sketch":
         values = np.concatenate([part.values for part in parts])
-        order, dropped = np.argsort(values), max(part.dropped for part in parts)
+        # A stable sort only has to merge the sorted runs.
+        order, dropped = np.argsort(values, kind="stable"), max(part.dropped for part in parts)
         values, sums = values[order], np.concatenate([part.sums for part in parts])[order]
         if not len(values):
             return cls(values, sums)

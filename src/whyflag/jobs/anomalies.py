@@ -88,23 +88,24 @@ class AnomaliesRun:
         batches and oddest first."""
         model, sketch, every_row = self.model.model_, self.judged.sketch, self.every_row
         count = self.judged.height if every_row else self.judged.flagged
-        size = max(Batching.rows_of_a_part(len(model.schema.columns)), count // _MOST_BUCKETS)
+        size = max(Batching.rows_of_a_part(2 * len(model.schema.columns)), count // _MOST_BUCKETS)
         cuts = sketch.values[np.searchsorted(np.cumsum(sketch.rows), np.arange(size, count, size))]
 
-        def deal(pair: tuple[Part, Floats]) -> dict[int, pl.DataFrame]:
-            chosen = np.flatnonzero(every_row | (pair[1] < model.offset))
-            table, scores = pair[0].table.take(chosen), pair[1][chosen]
+        def deal(pair: tuple[Part, Floats]) -> dict[int, tuple[Part, Floats]]:
+            part, scores = pair
+            chosen = np.flatnonzero(every_row | (scores < model.offset))
+            buckets = np.searchsorted(cuts, scores[chosen])
+            rows = {key: chosen[buckets == key] for key in {0, *np.unique(buckets).tolist()}}
+            return {key: (part.take(own).alone(), scores[own]) for key, own in rows.items()}
+
+        def merge(pairs: list[tuple[Part, Floats]]) -> pl.DataFrame:
+            table = Part.join([part for part, _ in pairs]).table
+            numbers = np.concatenate([part.table.rows for part, _ in pairs])
+            scores = np.concatenate([own for _, own in pairs])[np.argsort(numbers)]
             reasons = model.explain(model.schema.encode(table), scores=scores).texts()
             own = {"row": table.rows + 1, "score": -scores, "flagged": scores < model.offset}
-            frame = beside(
-                pl.DataFrame(own | {"reason": pl.Series(reasons, dtype=pl.String)}),
-                table.to_frame(),
-            )
-            buckets = np.searchsorted(cuts, scores)
-            return {key: frame.filter(buckets == key) for key in {0, *np.unique(buckets).tolist()}}
-
-        def merge(frames: list[pl.DataFrame]) -> pl.DataFrame:
-            return pl.concat(frames).sort("score", "row", descending=[True, False])
+            results = pl.DataFrame(own | {"reason": pl.Series(reasons, dtype=pl.String)})
+            return beside(results, table.to_frame()).sort("score", "row", descending=[True, False])
 
         yield from self.judged.rows.shuffle(deal, merge)
 

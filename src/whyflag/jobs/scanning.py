@@ -1,6 +1,7 @@
 """Reading files of any size. Small ones are read whole, and large ones into parts on disk."""
 
 import os
+import pickle
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -143,7 +144,8 @@ class _Outline:
     values: dict[str, int]
 
 
-def _parse(own: Slice) -> tuple[list[Table], list[_Outline]]:
+def _parse(own: Slice) -> tuple[list[Table], bytes]:
+    """The outlines are pickled apart, since later passes need only the tables."""
     tables, outlines = [], []
     for log, raw in own.read():
         frame = conformed(log, raw)
@@ -151,7 +153,7 @@ def _parse(own: Slice) -> tuple[list[Table], list[_Outline]]:
         values = {cells.name: cells.count() for cells in frame}
         tables.append(as_table(frame).packed())
         outlines.append(_Outline(replace(log, plan=None), specimen, frame.height, values))
-    return tables, outlines
+    return tables, pickle.dumps(outlines)
 
 
 def _specimen(cells: pl.Series) -> pl.Series:
@@ -173,7 +175,9 @@ def _of_slices(
     for _ in range(2):
         if options != earlier:
             parsed = cut(options).map(_parse).keep().placed()
-            found = sorted(parsed.total(lambda p: [(p[0], p[1][1])]), key=lambda pair: pair[0])
+            found = sorted(
+                parsed.total(lambda p: [(p[0], pickle.loads(p[1][1]))]), key=lambda pair: pair[0]
+            )
             outlines = [each for _, own in found for each in own]
             filled = [(own.log, own.specimen) for own in outlines if own.specimen.width]
             if not filled:
@@ -234,4 +238,10 @@ def _joined(tables: list[Table], names: _Names, kinds: dict[str, pl.DataType]) -
         ]
         return pl.concat(pieces or [pl.Series(dtype=kinds[name])]).alias(name)
 
-    return Table(list(kinds), sum(table.height for table in tables), column)
+    packs = {
+        name: table.packs[raw]
+        for table, own in filled[: len(filled) == 1]
+        for name, raw in own.items()
+        if table.packs[raw].kind == kinds[name]
+    }
+    return Table(list(kinds), sum(table.height for table in tables), column, packs=packs)

@@ -1,12 +1,11 @@
 """One view of pandas, polars, Arrow and NumPy input. A column is converted when it is asked for."""
 
 import datetime
-import io
 import numbers
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,9 @@ from whyflag.arrays import Array, Ints
 from whyflag.cluster import is_spark_frame
 from whyflag.errors import WhyflagError, WhyflagTypeError, listing
 from whyflag.limits import MAX_COLUMNS
+from whyflag.table.packing import Pack
 
+_Column = Callable[[str], pl.Series]
 _CELLS = (int, float, str, bool, type(None))
 
 
@@ -26,17 +27,19 @@ class Table:
 
     ``record`` gives the cells of the first row as Python objects, where that is quick.
     ``numbers`` is each row's position in the input, if rows were taken from it. A ``partial``
-    table is one of many parts, so what is counted in it says nothing of the whole.
+    table is one of many parts, so what is counted in it says nothing of the whole. ``packs``
+    has the columns that are at hand in that form.
     """
 
     names: list[str]
     height: int
-    column: Callable[[str], pl.Series]
+    column: _Column
     named: bool = True
     array: Array | None = None
     record: Callable[[], Sequence[Any]] | None = None
     numbers: Ints | None = None
     partial: bool = False
+    packs: Mapping[str, Pack] = field(default_factory=dict)
 
     @property
     def rows(self) -> Ints:
@@ -44,30 +47,34 @@ class Table:
         return np.arange(self.height) if self.numbers is None else self.numbers
 
     def take(self, rows: Ints) -> "Table":
+        packs = {name: pack.take(rows) for name, pack in self.packs.items()}
+        taken = self._reading(packs, lambda name: self.column(name).gather(rows))
         numbers = rows if self.numbers is None else self.numbers[rows]
-        return replace(
-            self._reading(lambda name: self.column(name).gather(rows)),
-            height=len(rows),
-            numbers=numbers,
-        )
+        return replace(taken, height=len(rows), numbers=numbers)
 
     def select(self, names: list[str]) -> "Table":
-        return replace(self._reading(self.column), names=names)
+        return replace(self, names=names, array=None, record=None)
 
     def changed(self, name: str, change: Callable[[pl.Series], pl.Series]) -> "Table":
-        return self._reading(lambda n: change(self.column(n)) if n == name else self.column(n))
+        packs = {other: pack for other, pack in self.packs.items() if other != name}
+        return self._reading(
+            packs, lambda n: change(self.column(n)) if n == name else self.column(n)
+        )
 
     def packed(self) -> "Table":
-        """Copy the columns into a form that is small, and quick to store and to load."""
-        if isinstance(self.column, _Packed):
-            return self
-        return self._reading(_Packed({name: _pack(self.column(name)) for name in self.names}))
+        """Return the columns as packs, which no longer hold on to rows that were not taken."""
+        packs = {
+            name: self.packs[name].alone() if name in self.packs else Pack.of(self.column(name))
+            for name in self.names
+        }
+        return self._reading(packs, None)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self.packed())
 
-    def _reading(self, column: Callable[[str], pl.Series]) -> "Table":
-        return replace(self, column=column, array=None, record=None)
+    def _reading(self, packs: Mapping[str, Pack], others: _Column | None) -> "Table":
+        column = partial(_unpacked, packs, others) if packs or not others else others
+        return replace(self, column=column, packs=packs, array=None, record=None)
 
     def to_frame(self, names: Iterable[str] | None = None) -> pl.DataFrame:
         return pl.DataFrame(
@@ -75,33 +82,8 @@ class Table:
         )
 
 
-@dataclass(frozen=True)
-class _Packed:
-    """Each column's type, its numbers or else its bytes as Arrow, and for text the distinct values
-    that those numbers stand for. A column is unpacked only when it is asked for."""
-
-    columns: dict[str, tuple[pl.DataType, Array, pl.Series | None]]
-
-    def __call__(self, name: str) -> pl.Series:
-        kind, array, values = self.columns[name]
-        if values is not None:
-            return values.gather(array).alias(name)
-        if array.dtype.kind == "V":
-            return pl.DataFrame.deserialize(io.BytesIO(array.data)).to_series().alias(name)
-        return pl.Series(name, array).cast(kind)
-
-
-def _pack(cells: pl.Series) -> tuple[pl.DataType, Array, pl.Series | None]:
-    kind = cells.dtype
-    if kind in (pl.Int64, pl.Float64) and not cells.has_nulls():
-        return kind, (cells.shrink_dtype() if kind == pl.Int64 else cells).to_numpy(), None
-    if kind == pl.Object:
-        cells = pl.repeat(None, len(cells), dtype=pl.List(pl.Null), eager=True)
-    if kind == pl.String and 4 * cells.head(1000).n_unique() < min(len(cells), 1000):
-        values = cells.unique().drop_nulls()
-        codes = cells.cast(pl.Enum(values)).to_physical().cast(pl.Int64).fill_null(len(values))
-        return kind, codes.shrink_dtype().to_numpy(), pl.Series([*values, None], dtype=kind)
-    return kind, np.frombuffer(cells.to_frame().serialize(), "V1"), None
+def _unpacked(packs: Mapping[str, Pack], others: _Column | None, name: str) -> pl.Series:
+    return others(name) if others and name not in packs else packs[name].series().alias(name)
 
 
 def as_table(data: Any) -> Table:

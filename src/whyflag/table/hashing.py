@@ -34,10 +34,10 @@ def hash_columns(columns: list[Array], rows: int) -> Hashes:
 
 def find(ordered: Hashes, hashes: Hashes) -> Ints:
     """Return each hash's place among the ordered ones, or -1."""
-    if not len(ordered):
-        return np.full(len(hashes), -1)
-    places = np.searchsorted(ordered[:-1], hashes)
-    return np.where(ordered[places] == hashes, places, -1)
+    places = np.empty(len(hashes), np.int64)
+    ordered, hashes = (np.require(own, np.uint64, ["C", "W"]) for own in (ordered, hashes))
+    _find(ordered, hashes, places)
+    return places
 
 
 def uniform(hashes: Hashes) -> Array:
@@ -56,6 +56,24 @@ def overlap(sketched: Sequence[int], hashes: Hashes) -> float | None:
     known = np.array(sketched, np.uint64)
     low = np.unique(hashes if len(known) < _SKETCH else hashes[hashes <= known[-1]])
     return float(np.isin(low, known).mean()) if len(low) >= min(5, len(hashes)) else None
+
+
+@kernel()
+def _find(ordered: Hashes, hashes: Hashes, places: Ints) -> None:
+    """A table by the first bits says where to search. Hashes are even, so it is mostly nowhere."""
+    bits = int(np.log2(8 * min(len(ordered), len(hashes)) + 2))
+    shift, starts = np.uint64(64 - bits), np.zeros(2**bits + 1, np.uint32)
+    for own in ordered:
+        starts[np.int64(own >> shift) + 1] += 1
+    for at in range(2**bits):
+        starts[at + 1] += starts[at]
+    for row in range(len(hashes)):
+        key = np.int64(hashes[row] >> shift)
+        low, high = np.int64(starts[key]), np.int64(starts[key + 1])
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (middle, high) if ordered[middle] <= hashes[row] else (low, middle)
+        places[row] = low if low < high and ordered[low] == hashes[row] else -1
 
 
 @kernel()

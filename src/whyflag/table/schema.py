@@ -18,6 +18,7 @@ from whyflag.readers.cells import time_readings
 from whyflag.readers.numbers import parse_numbers, present
 from whyflag.table.formats import Role, recognise
 from whyflag.table.frames import Table, as_table, spell, spelled
+from whyflag.table.packing import Pack
 from whyflag.table.roles import Kind, Overrides, kind_of, role_of
 
 # Encoded cells are float64. A number is itself, infinities included, and a category is its index
@@ -48,6 +49,17 @@ class Column:
         if cells.dtype.is_nested() or cells.dtype == pl.Object:
             raise WhyflagError(f"Column {self.name!r} holds {cells.dtype}, which is not supported.")
         return self._numbers(cells, table) if self.kind == "numeric" else self._codes(cells)
+
+    def encode_pack(self, pack: Pack, out: Floats) -> bool:
+        """Encode numbers as numbers, or known text as categories, and say whether it was so."""
+        if not pack.plain or (self.kind == "numeric") == (pack.kind == pl.String):
+            return False
+        if pack.values is None:
+            out[:] = pack.numbers
+            return True
+        known = pack.values.numbers if self.kind == "numeric" else self._codes(pack.values.series())
+        known.astype(np.float64).take(pack.numbers, out=out, mode="clip")
+        return self.kind == "numeric" or UNSEEN not in known or UNSEEN not in out
 
     def encode_plain(self, cell: object) -> float | None:
         """Encode a missing cell, a number of a numeric column or a known category."""
@@ -339,6 +351,8 @@ class Schema:
         for at, (name, column) in enumerate(columns.items()):
             if record and (plain := column.encode_plain(record[own[name]])) is not None:
                 values[0, at] = plain
+                continue
+            if (pack := table.packs.get(own[name])) and column.encode_pack(pack, values[:, at]):
                 continue
             values[:, at] = column.encode(cells := table.column(own[name]), table)
             if column.kind == "category":
