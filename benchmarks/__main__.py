@@ -10,7 +10,7 @@ from benchmarks.measuring import markdown
 
 MODULES = (
     "rules_quality rules_speed reading anomaly_quality anomaly_paper anomaly_speed trust "
-    "incidents reports deploying"
+    "incidents reports deploying large on_spark everywhere reproduce"
 )
 TABLES = {
     name: table

@@ -49,11 +49,15 @@ class Task:
 
 @cache
 def task(data: Path, name: str, kind: str, seed: int = 0) -> Task:
-    """Train the paper's network (20 and 10 units, 10 epochs) or XGBoost on 80% of the rows."""
     X, y = load(data, name.split(",")[0])
     if name == MANY_CLASSES:
         labels = whyflag.read(data / NETWORK["UNSW-NB15"][0])["attack_cat"]
         y = labels.replace("Normal", "").rank("dense").to_numpy() - 1
+    return task_on(X, y, kind, seed)
+
+
+def task_on(X: pl.DataFrame, y: np.ndarray, kind: str, seed: int) -> Task:
+    """Train the paper's network (20 and 10 units, 10 epochs) or XGBoost on 80% of the rows."""
     categorical = [at for at, column in enumerate(X) if column.dtype == pl.String]
     array = np.where(np.isinf(ordinal(X)), -1, finite(ordinal(X)))
     train, test, labels, _ = train_test_split(

@@ -28,11 +28,17 @@ OTHER = {
 
 
 def load(data: Path, name: str) -> tuple[pl.DataFrame, np.ndarray]:
-    """Return the features, without ids and labels, and 1 for each row that is not normal."""
     path, label, normal = (NETWORK | GENERAL | OTHER)[name]
-    frame = whyflag.read(data / path)
-    X = frame.drop(label)
-    return X.select(whyflag.Schema.infer(X).features), (frame[label] != normal).to_numpy() * 1
+    return labelled([data / path], label, str(normal))
+
+
+def labelled(paths: list[Path], label: str, normal: str) -> tuple[pl.DataFrame, np.ndarray]:
+    """Return the features, without ids and labels, and 1 for each row that is not normal."""
+    frame = whyflag.read(paths)
+    X, y = frame.drop(label), (frame[label].cast(pl.String) != normal).to_numpy() * 1
+    if y.all():
+        raise SystemExit(f"No row has the label {normal!r}.")
+    return X.select(whyflag.Schema.infer(X).features), y
 
 
 def kdd_shaped(data: Path, rows: int, seed: int = 0) -> tuple[pl.DataFrame, np.ndarray]:

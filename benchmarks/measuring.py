@@ -13,10 +13,14 @@ def side_by_side(*jobs: Callable[[], object], repeats: int = 5) -> list[float]:
     seconds = np.zeros((repeats + 1, len(jobs)))
     for turn in range(repeats + 1):
         for at, job in enumerate(jobs):
-            start = time.perf_counter()
-            job()
-            seconds[turn, at] = time.perf_counter() - start
+            seconds[turn, at] = once(job)
     return np.median(seconds[1:], axis=0).tolist()
+
+
+def once(job: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    job()
+    return time.perf_counter() - start
 
 
 def geometric_mean(values: Iterable[float]) -> float:

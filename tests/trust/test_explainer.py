@@ -262,7 +262,7 @@ def libraries():
     )
 
 
-@pytest.mark.parametrize("case", libraries(), ids=lambda case: case[0])
+@pytest.mark.parametrize("case", list(libraries()), ids=lambda case: case[0])
 def test_models_of_each_library(case):
     _, model, X, verdicts = case
     explainer = clone(TrustExplainer(model)).fit(X[:3000])
