@@ -98,7 +98,7 @@ def library() -> Iterator[str]:
             vars(own) if isinstance(own, type) and own not in (whyflag.Schema, whyflag.Tree) else {}
         )
         listed = [
-            f"- `{n}{_signature(member)}`: {' '.join(_prose(member.__doc__).split(chr(10) * 2)[0].split())}"
+            f"- `{n}{_signature(member)}`: " + _prose(member.__doc__).split("\n\n")[0]
             for n, member in members.items()
             if n[0] != "_"
             and n not in _INTERNAL
@@ -109,7 +109,7 @@ def library() -> Iterator[str]:
 
 
 def page() -> str:
-    head = "# Reference\n\n`python docs/make_reference.py` writes this page from the help and the docstrings.\n"
+    head = "# Reference\n\n`python docs/make_reference.py` writes this page from the code.\n"
     return "\n".join([head, *commands(), *library()])
 
 

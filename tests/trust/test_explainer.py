@@ -403,3 +403,28 @@ def test_the_papers_network_on_nsl_kdd(data, method, least):
         )
         > least
     )
+
+
+def test_shapley_values_of_many_classes_against_their_definition():
+    rng = np.random.default_rng(0)
+    X = rng.integers(6, size=(4000, 2)).astype(float)
+    y = (X[:, 0] * X[:, 1] + rng.integers(2, size=4000)).astype(int) % 7
+    model = TrustExplainer().fit(X, y).model_
+    curves, (cells, binned) = model.curves, model.prepared(model.schema.encode(X[:20]))
+    found, margins = curves.cells(binned), curves.margins(cells, binned)
+    assert margins == pytest.approx(
+        curves.intercepts[:, None] + curves.evidence[:, found].sum(axis=1)
+    )
+    expected, start = np.zeros((2, 20)), 0
+    for pair, shape, own in zip(curves.pairs, curves.shapes, found, strict=True):
+        span = slice(start, start := start + shape.prod())
+        gaps = (curves.evidence[3, span] - curves.evidence[5, span]).reshape(shape)
+        density = curves.densities[5, span].reshape(shape)
+        i, j = np.unravel_index(own - span.start, shape)
+        neither, both = (gaps * density).sum(), gaps[i, j]
+        first, second = (gaps @ density.sum(axis=0))[i], (density.sum(axis=1) @ gaps)[j]
+        expected[pair[0]] += (first - neither + both - second) / 2
+        expected[pair[1]] += (second - neither + both - first) / 2
+    values, base = curves.contributions(cells, binned, 3, 5)
+    assert values == pytest.approx(expected)
+    assert values.sum(axis=0) + base == pytest.approx(margins[3] - margins[5])

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from whyflag.arrays import Array, Bools, Floats, Ints
-from whyflag.compute import kernel
 from whyflag.modelfile import require
 from whyflag.table.grid import Grid
+from whyflag.trust.curve_kernels import add_rows, add_shares, add_up, average, count_cells
 
-_MOST_CACHED = 64  # pairs of classes
+_MOST_CACHED = 1024  # pairs of classes
+_MANY = 6  # classes, from which the vector instructions run across classes and not rows
 
 
 class Patch(NamedTuple):
@@ -72,7 +73,7 @@ class Curves:
             for each in (list(terms), [t.shape[1:] for t in tables])
         )
         densities = np.zeros((count, start))
-        _count(
+        count_cells(
             binned,
             pairs,
             offsets,
@@ -118,15 +119,19 @@ class Curves:
     def by_term(self, cells: Floats, binned: Array) -> Floats:
         """Return rows x terms x classes of evidence, centred on each row's mean over the
         classes."""
-        centred = self.evidence - self._overall[:, self._places[0]]
+        centred = self.evidence - self._overall[:, self._terms]
         evidence = centred[:, self.cells(binned)].T
         return evidence - evidence.mean(axis=2, keepdims=True)
 
     def margins(self, cells: Floats, binned: Array) -> Floats:
         """Return classes x rows."""
+        if len(self.intercepts) >= _MANY:
+            by_row = np.tile(self.intercepts, (binned.shape[1], 1))
+            add_rows(binned, self.pairs, self._offsets, self._by_cell, by_row)
+            return by_row.T
         margins = np.repeat(self.intercepts[:, None], binned.shape[1], axis=1)
         skipped = int(len(margins) == 2)
-        _add_up(binned, self.pairs, self._offsets, self.evidence[skipped:], margins[skipped:])
+        add_up(binned, self.pairs, self._offsets, self.evidence[skipped:], margins[skipped:])
         return margins
 
     def contributions(
@@ -136,48 +141,54 @@ class Curves:
 
         They are taken against the rows of the other class, within each term.
         """
-        if (code, other) not in self._shares:
-            if len(self._shares) == _MOST_CACHED:
-                self._shares.clear()
-            self._shares[code, other] = self._share_out(code, other)
-        shares, base = self._shares.get((code, other)) or self._share_out(code, other)
-        values = np.zeros(binned.shape)
-        _add_shares(binned, self.pairs, self._offsets, shares, values)
-        return values, base
+        if (means := self._means.get((code, other))) is None:
+            if len(self._means) == _MOST_CACHED:
+                self._means.clear()
+            means = self._means[code, other] = self._mean_gaps(code, other)
+        values, evidence = np.zeros(binned.shape), (self.evidence[code], self.evidence[other])
+        add_shares(binned, self.pairs, self._offsets, self._lines, *evidence, *means, values)
+        return values, float(means[0].sum() + self.intercepts[code] - self.intercepts[other])
+
+    def _mean_gaps(self, code: int, other: int) -> tuple[Floats, Floats]:
+        """Return the mean gap in evidence in each term, and given each of its rows and columns."""
+        bases, given = np.zeros(len(self.pairs)), np.zeros(self.shapes.sum())
+        gaps = self.evidence[code] - self.evidence[other]
+        average(self.shapes, gaps, self.densities[other], bases, given)
+        return bases, given
 
     @cached_property
-    def _shares(self) -> dict[tuple[int, int], tuple[Floats, float]]:
+    def _means(self) -> dict[tuple[int, int], tuple[Floats, Floats]]:
         return {}
+
+    @cached_property
+    def _by_cell(self) -> Floats:
+        return np.ascontiguousarray(self.evidence.T)
+
+    @cached_property
+    def _lines(self) -> Array:
+        """Each bin's row or column in its term, numbered in one run over all terms."""
+        sizes, widths = self.shapes.prod(axis=1, keepdims=True), self.shapes[:, 1:]
+        rows = (self.offsets[:, 0] - (np.cumsum(sizes, axis=0) - sizes)) // widths
+        within = np.clip(
+            np.stack([rows, self.offsets[:, 1]], axis=1), 0, self.shapes[..., None] - 1
+        )
+        starts = np.cumsum(self.shapes).reshape(-1, 2) - self.shapes
+        return (within + starts[..., None]).astype(np.uint32)
 
     @cached_property
     def _offsets(self) -> Array:
         return self.offsets.astype(np.uint32)
 
     @cached_property
-    def _places(self) -> Ints:
-        """Each cell's term, and its row and column among those of all terms."""
-        sizes = self.shapes.prod(axis=1)
-        terms = np.repeat(np.arange(len(sizes)), sizes)
-        within = np.divmod(
-            np.arange(len(terms)) - (np.cumsum(sizes) - sizes)[terms], self.shapes[terms, 1]
-        )
-        return np.vstack([terms, within + (np.cumsum(self.shapes, axis=0) - self.shapes)[terms].T])
+    def _terms(self) -> Ints:
+        """Each cell's term."""
+        return np.repeat(np.arange(len(self.shapes)), self.shapes.prod(axis=1))
 
     @cached_property
     def _overall(self) -> Floats:
         """Each class's mean evidence in each term, with the classes weighted equally."""
         density = self.densities.mean(axis=0)
-        return np.array([np.bincount(self._places[0], each * density) for each in self.evidence])
-
-    def _share_out(self, code: int, other: int) -> tuple[Floats, float]:
-        terms, rows, columns = self._places
-        gaps, density = self.evidence[code] - self.evidence[other], self.densities[other]
-        bases = np.bincount(terms, gaps * density)
-        given_first = np.bincount(rows, gaps * np.bincount(columns, density)[columns])[rows]
-        given_second = np.bincount(columns, gaps * np.bincount(rows, density)[rows])[columns]
-        first = (gaps - bases[terms] + given_first - given_second) / 2
-        base = float(bases.sum() + self.intercepts[code] - self.intercepts[other])
-        return np.column_stack([first, gaps - bases[terms] - first]), base
+        return np.array([np.bincount(self._terms, each * density) for each in self.evidence])
 
 
 def _pieces(patch: Patch) -> Iterator[tuple[tuple[int, int], tuple[int, Bools, Bools, float]]]:
@@ -201,46 +212,3 @@ def _groups(masks: Bools) -> tuple[Bools, Ints]:
         [known.setdefault(bits.tobytes(), len(known)) for bits in np.packbits(masks, axis=0).T]
     )
     return masks[:, np.unique(groups, return_index=True)[1]], groups
-
-
-@kernel()
-def _count(
-    binned: Array, pairs: Ints, offsets: Ints, verdicts: Ints, weights: Floats, sums: Floats
-) -> None:
-    for t in range(len(pairs)):
-        first, second = binned[pairs[t, 0]], binned[pairs[t, 1]]
-        for row in range(len(weights)):
-            sums[verdicts[row], offsets[t, 0, first[row]] + offsets[t, 1, second[row]]] += weights[
-                row
-            ]
-
-
-@kernel()
-def _add_up(binned: Array, pairs: Ints, offsets: Array, evidence: Floats, sums: Floats) -> None:
-    for t in range(len(pairs)):
-        first, second, of_first, of_second = (
-            binned[pairs[t, 0]],
-            binned[pairs[t, 1]],
-            offsets[t, 0],
-            offsets[t, 1],
-        )
-        for code in range(len(sums)):
-            table, out = evidence[code], sums[code]
-            for row in range(len(out)):
-                out[row] += table[of_first[first[row]] + of_second[second[row]]]
-
-
-@kernel()
-def _add_shares(binned: Array, pairs: Ints, offsets: Array, shares: Floats, values: Floats) -> None:
-    for t in range(len(pairs)):
-        first, second, of_first, of_second = (
-            binned[pairs[t, 0]],
-            binned[pairs[t, 1]],
-            offsets[t, 0],
-            offsets[t, 1],
-        )
-        to_first, to_second = values[pairs[t, 0]], values[pairs[t, 1]]
-        for row in range(len(first)):
-            cell = of_first[first[row]] + of_second[second[row]]
-            to_first[row] += shares[cell, 0]
-            to_second[row] += shares[cell, 1]
