@@ -36,6 +36,8 @@ def category(name: str) -> str:
 def number(value: float) -> str:
     """Write the shortest text that reads back as exactly this number."""
     value = float(value)
+    if 1e-4 <= abs(value) < 1e15:
+        return f"{value:,}".removesuffix(".0")
     if math.isinf(value):
         return "infinity" if value > 0 else "-infinity"
     if value == 0:

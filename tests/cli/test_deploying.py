@@ -14,6 +14,7 @@ import pytest
 import whyflag
 from whyflag.flows.simulation import simulate_flows, write_zeek
 from whyflag.jobs import streaming
+from whyflag.readers.pieces import Cutter
 
 pytestmark = pytest.mark.filterwarnings("ignore::whyflag.WhyflagWarning")
 KINDS = ["rules", "detector", "explainer"]
@@ -229,3 +230,12 @@ def test_the_real_shift_of_nsl_kdd(run, data):
 )
 def test_show(run, saved, kind, words):
     assert words in " ".join(run("show", saved / kind)[1].split())
+
+
+@pytest.mark.parametrize("names", [["n0", "n1", "c0"], ["kind", "state", "x"], ["é", "ü", "ö"]])
+def test_rows_that_resemble_the_names_are_not_searched_for_a_header(names):
+    header, rows = ",".join(names).encode() + b"\n", b"kind 0,1.5,n 1\n" * 5000
+    cutter = Cutter("log", names, names, print, None)
+    pieces = list(cutter.cut(header + rows + header + rows))
+    assert [(piece.header, piece.lines) for piece in pieces] == [(header, rows)] * 2
+    assert len(cutter._suspects(rows + header)) == 1

@@ -409,7 +409,7 @@ def test_shapley_values_of_many_classes_against_their_definition():
     rng = np.random.default_rng(0)
     X = rng.integers(6, size=(4000, 2)).astype(float)
     y = (X[:, 0] * X[:, 1] + rng.integers(2, size=4000)).astype(int) % 7
-    model = TrustExplainer().fit(X, y).model_
+    model = TrustExplainer().fit(X, y).explainer_
     curves, (cells, binned) = model.curves, model.prepared(model.schema.encode(X[:20]))
     found, margins = curves.cells(binned), curves.margins(cells, binned)
     assert margins == pytest.approx(

@@ -7,6 +7,7 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from whyflag.errors import WhyflagError
 from whyflag.limits import MAX_LINE_BYTES
@@ -15,6 +16,7 @@ from whyflag.readers.options import Note
 from whyflag.readers.records import split_line
 from whyflag.readers.sources import too_long
 
+_FIRST_LINES = 10
 _LIVE_BYTES = 2**20  # at most, of what has already arrived
 _SEPARATORS = "\t,;|"
 ZEEK_HEADER = re.compile(rb"(?m)(?:^#.*\n)+")
@@ -96,8 +98,10 @@ class Cutter:
         self.header: bytes | None = None
         self.separator: str | None = None
         self.lines = 0
-        words = [word for name in needed for word in re.findall(r"[A-Za-z]+", name)]
-        self.hint = max(words, key=len, default=next(iter(needed), "\0")).encode()
+        words = {
+            word for name in needed for word in re.findall(rb"[a-z0-9]+", name.encode().lower())
+        }
+        self.words = sorted(words or {name.encode() for name in needed}, key=lambda w: (-len(w), w))
 
     def cut(self, text: bytes) -> Iterator[Piece]:
         text, at = text if self.lines else text.removeprefix(b"\xef\xbb\xbf"), 0
@@ -121,18 +125,27 @@ class Cutter:
             if text.startswith(b"#") or b"\n#" in text:
                 yield from ((*found.span(), None) for found in ZEEK_HEADER.finditer(text))
         else:
-            end, lowered = 0, text.lower()
-            while (found := lowered.find(self.hint.lower(), end)) >= 0:
-                start, end = (
-                    text.rfind(b"\n", 0, found) + 1,
-                    text.find(b"\n", found) + 1 or len(text),
-                )
+            for start, end in self._suspects(text):
                 line = text[start:end].decode("utf-8-sig", "replace")
                 for separator in self.separators:
                     names = unique_names(split_line(line, separator))
                     if 2 * len(match_names(self.needed, names)) > len(self.needed):
                         yield start, end, separator
                         break
+
+    def _suspects(self, text: bytes) -> list[tuple[int, int]]:
+        """Return the spans of the first lines, and of those with a word of the names that rows
+        hardly have."""
+        first = islice(re.finditer(rb"[^\n]+\n?", text), _FIRST_LINES * (self.header is None))
+        spans, lowered = {line.span() for line in first}, text.lower()
+        for word in sorted(self.words[:50], key=lambda own: max(lowered.count(own, 0, 2**14), 3))[
+            :2
+        ]:
+            end = 0
+            while (found := lowered.find(word, end)) >= 0:
+                end = text.find(b"\n", found) + 1 or len(text)
+                spans.add((text.rfind(b"\n", 0, found) + 1, end))
+        return sorted(spans)
 
     def _saved_header(self, lines: bytes) -> bytes:
         first = lines.strip().split(b"\n", 3)[:3]
