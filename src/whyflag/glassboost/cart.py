@@ -1,7 +1,6 @@
 """Step 3 of the paper: a Gini CART on the top columns."""
 
 import numpy as np
-from sklearn.tree import DecisionTreeClassifier
 
 from whyflag.arrays import Floats, Ints
 from whyflag.glassboost.training import Training
@@ -14,6 +13,8 @@ def grow_cart(
     training: Training, columns: list[str], costs: Floats, depth: int, leaves: int | None
 ) -> Tree:
     """Fit scikit-learn's tree on ranks, so that its float32 cannot merge large integers."""
+    from sklearn.tree import DecisionTreeClassifier
+
     weights = training.weights * costs[training.labels]
     cells = [training[name] for name in columns]
     kinds = [training.batch.columns[name] for name in columns]
