@@ -11,12 +11,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import msgspec
 import numpy as np
 
-from whyflag.arrays import Array, Floats
+from whyflag.arrays import Array
 from whyflag.errors import WhyflagError
 from whyflag.limits import MAX_MODEL_BYTES
 
@@ -62,7 +62,8 @@ class Stored:
         """Undo ``pack``. Arrays of floats and of integers come back with 64 bits."""
 
         def array(wanted: Any, name: str) -> Array:
-            dtype = np.float64 if wanted == Floats else np.int64
+            # This is ndarray[shape, dtype[...]], which need not compare equal to its alias.
+            dtype = np.float64 if get_args(wanted)[1] == np.dtype[np.float64] else np.int64
             return self.arrays[name].astype(dtype, casting="same_kind", copy=False)
 
         return msgspec.convert(self.model["fitted"], shape, dec_hook=array)
