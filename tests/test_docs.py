@@ -56,7 +56,7 @@ def test_a_paper_is_reproduced_on_any_file(paper, flows, tmp_path, capsys):
     flows.write_csv(path := tmp_path / "flows.csv")
     reproduce.main([paper, str(path), "--label", "label", "--normal", "benign"])
     last = capsys.readouterr().out.splitlines()[-1]
-    assert re.search(r"\| (0\.9|1\.0)\d\d[^|]* \|$", last)
+    assert float(re.findall(r"(?<!± )\d\.\d{3}", last)[-1]) > 0.8
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -7,7 +7,6 @@ import polars as pl
 import pytest
 import skops.io
 import xgboost
-from skl2onnx import to_onnx
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -44,12 +43,18 @@ def save(name, X, y):
         return model.predict(X), ["--run-model-code"]
     elif name == "m.onnx":
         Path(name).write_bytes(
-            to_onnx(model, X[:1].astype({"x": "f4", "z": "f4"})).SerializeToString()
+            pytest.importorskip("skl2onnx", exc_type=ImportError)
+            .to_onnx(model, X[:1].astype({"x": "f4", "z": "f4"}))
+            .SerializeToString()
         )
     elif name == "array.onnx":
         X = X[["z", "x"]].to_numpy(np.float32)
         model = LogisticRegression().fit(X, y)
-        Path(name).write_bytes(to_onnx(model, X[:1], options={"zipmap": False}).SerializeToString())
+        Path(name).write_bytes(
+            pytest.importorskip("skl2onnx", exc_type=ImportError)
+            .to_onnx(model, X[:1], options={"zipmap": False})
+            .SerializeToString()
+        )
         return model.predict(X), ["--ignore", "kind", "--ignore", "y"]
     else:
         X = X.astype({"kind": "category"}) if name == "m.ubj" else X[["x", "z"]]

@@ -3,6 +3,7 @@
 import math
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from typing import Any, Literal
 
 from whyflag.errors import WhyflagError, need
@@ -59,9 +60,14 @@ def to_sql(program: Program, dialect: Dialect = "sqlite", table: str = "events")
         case([rule.verdict for rule in program.rules]).as_("prediction", quoted=True),
         case([rule.number for rule in program.rules]).as_("rule", quoted=True),
     ).from_(source)
+    fields = {
+        name: replace(own, name=field_name(own, dialect)) for name, own in program.fields.items()
+    }
     comment = "".join(
         f"-- {line}\n"
-        for line in program.expectations("NULL or NaN, and never text such as - or Infinity")
+        for line in replace(program, fields=fields).expectations(
+            "NULL or NaN, and never text such as - or Infinity"
+        )
     )
     return f"{comment}{query.sql(dialect, pretty=True)}\n"
 
