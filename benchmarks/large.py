@@ -42,10 +42,12 @@ def speed(data: Path) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.csv")
         write_kdd_shaped(data, ROWS, path)
-        runs = {name: take_turns(*pair) for name, pair in _jobs(path).items()}
+        jobs = {name: tuple(map(tuple, pair)) for name, pair in _jobs(path).items()}
+        commands = list(dict.fromkeys(command for pair in jobs.values() for command in pair))
+        runs = dict(zip(commands, take_turns(*commands), strict=True))
         write_kdd_shaped(data, 50_000_000, path)
-        for name, (own, other) in runs.items():
-            larger = run(*_jobs(path)[name][0])
+        for name, pair in jobs.items():
+            (own, other), larger = map(runs.get, pair), run(*pair[0])
             yield {
                 "job": name,
                 "whyflag": own,

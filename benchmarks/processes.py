@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,7 +42,7 @@ def run(*arguments: object) -> Run:
     return Run(time.perf_counter() - start, 1024 * int(kibibytes), lines)
 
 
-def take_turns(*commands: list[object], repeats: int = 3) -> list[Run]:
+def take_turns(*commands: Sequence[object], repeats: int = 3) -> list[Run]:
     """Return each command's run of median time."""
     rounds = [[run(*command) for command in commands] for _ in range(repeats)]
     return [sorted(own)[repeats // 2] for own in zip(*rounds, strict=True)]
