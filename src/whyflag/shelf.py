@@ -10,13 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from whyflag.arrays import Array
 from whyflag.errors import no_room
 
 _ALIGNED = 64  # bytes
+# The system maps up to so many bytes around a page that is read, so smaller objects are copied.
+_MAPPED = 2**21
 
 
 class Shelf:
-    """The arrays of an object that is taken down are mapped, so only those in use are read. They
+    """The arrays of a large object that is taken down are mapped, so only those in use are read. They
     are not to be written to."""
 
     def __init__(self) -> None:
@@ -42,16 +45,22 @@ class Shelf:
     def get(self, place: tuple[int, list[int]]) -> Any:
         start, sizes = place
         bounds = np.cumsum([0, *(size + -size % _ALIGNED for size in sizes)]).tolist()
-        with self._lock:
-            self._mapped = mapped = self._mapped or mmap.mmap(self._file.fileno(), 0)
-        whole = np.frombuffer(mapped, np.uint8, bounds[-1], start)
-        weakref.finalize(whole, _let_go, mapped, start, bounds[-1]).atexit = False
+        whole = self._read(start, bounds[-1])
         pickled, *arrays = (whole.data[at : at + n] for at, n in zip(bounds, sizes, strict=False))
         return pickle.loads(pickled, buffers=arrays)
 
+    def _read(self, start: int, size: int) -> Array:
+        with self._lock:
+            if size < _MAPPED:
+                self._file.seek(start)
+                return np.fromfile(self._file, np.uint8, size)
+            self._mapped = mapped = self._mapped or mmap.mmap(self._file.fileno(), 0)
+        whole = np.frombuffer(mapped, np.uint8, size, start)
+        weakref.finalize(whole, _let_go, mapped, start, size).atexit = False
+        return whole
+
 
 def _let_go(mapped: mmap.mmap, start: int, size: int) -> None:
-    """The system maps up to 2 MiB around each page that is read."""
     if hasattr(mmap, "MADV_DONTNEED"):
-        first = start - start % 2**21
-        mapped.madvise(mmap.MADV_DONTNEED, first, start + size - first + -(start + size) % 2**21)
+        first = start - start % _MAPPED
+        mapped.madvise(mmap.MADV_DONTNEED, first, start + size - first + -(start + size) % _MAPPED)

@@ -24,9 +24,11 @@ from whyflag.flows.simulation import write_zeek
 from whyflag.glassboost.fitting import SAMPLE
 from whyflag.jobs.demo import write_demo
 from whyflag.jobs.scanning import Scanner
+from whyflag.shelf import Shelf
 from whyflag.table.census import Census, Distinct
 from whyflag.table.frames import as_table
 from whyflag.table.hashing import find, mix
+from whyflag.table.parts import Part
 from whyflag.table.roles import Overrides
 from whyflag.table.sampling import sample
 
@@ -334,3 +336,13 @@ def test_the_oddest_rows_come_with_their_reasons(flows, in_parts):
     assert judged.scores() == pytest.approx(scores, rel=1e-5)
     assert found["position"].to_list() == np.argsort(scores)[:5].tolist()
     assert found["reason"].to_list() == whole.explain(flows).texts(found["position"])
+
+
+def test_rows_that_are_kept_let_go_of_their_mapped_part(monkeypatch):
+    released, shelf = [], Shelf()
+    monkeypatch.setattr("whyflag.shelf._let_go", lambda *span: released.append(span))
+    rows = np.arange(300_000)
+    frame = pl.DataFrame({"x": rows / 7, "rate": rows % 100 / 100}).with_columns(kind=pl.lit("a"))
+    kept = Part(shelf.get(shelf.put(as_table(frame)))).take(rows[:5]).alone()
+    assert len(released) == 1
+    assert kept.table.to_frame().equals(frame[:5])

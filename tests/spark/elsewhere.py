@@ -32,7 +32,7 @@ def pipeline_agrees(spark, table, folder):
         whyflag.GlassBoostClassifier(normal="benign"),
         whyflag.ADMNCDetector(ignore="score"),
     )
-    frame = on_spark(spark, table).repartition(4)
+    frame = on_spark(spark, table).repartition(2)
     stages = [
         WhyflagEstimator(rules, "label"),
         WhyflagEstimator(

@@ -66,10 +66,11 @@ class Pack:
         return replace(self, rows=rows if self.rows is None else self.rows[rows])
 
     def alone(self) -> "Pack":
-        """Leave out the rows that do not count."""
+        """Copy the rows that count, and let go of the memory that they were taken from."""
         if self.rows is None:
             return self
-        return Pack(self.kind, self.numbers, self.values) if self.plain else Pack.of(self.series())
+        values = self.values and replace(self.values, stored=self.values.stored.copy())
+        return Pack(self.kind, self.numbers, values) if self.plain else Pack.of(self.series())
 
     def series(self) -> pl.Series:
         if self.values is not None:
