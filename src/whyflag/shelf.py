@@ -19,8 +19,8 @@ _MAPPED = 2**21
 
 
 class Shelf:
-    """The arrays of a large object that is taken down are mapped, so only those in use are read. They
-    are not to be written to."""
+    """The arrays of a large object that is taken down are mapped, so only those in use are read.
+    They are not to be written to."""
 
     def __init__(self) -> None:
         with no_room():
