@@ -47,15 +47,13 @@ def speed(data: Path) -> Iterator[Row]:
         runs = dict(zip(commands, take_turns(*commands), strict=True))
         write_kdd_shaped(data, 50_000_000, path)
         for name, pair in jobs.items():
-            (own, other), larger = map(runs.get, pair), run(*pair[0])
-            yield {
-                "job": name,
-                "whyflag": own,
-                "by hand": other,
-                "ratio": f"{own.seconds / other.seconds:.2f}",
-                "whyflag, 50 million rows": larger,
-                "growth for 10.2 times the rows": f"{larger.seconds / own.seconds:.1f}",
-            }
+            own, other = map(runs.get, pair)
+            ratio = f"{own.seconds / other.seconds:.2f}"
+            row: Row = {"job": name, "whyflag": own, "by hand": other, "ratio": ratio}
+            if name != "`whyflag anomalies`":  # its fit is that of the first job
+                row["whyflag, 50 million rows"] = larger = run(*pair[0])
+                row["growth for 10.2 times the rows"] = f"{larger.seconds / own.seconds:.1f}"
+            yield row
 
 
 def stage_seconds(done: Run) -> Counter[str]:
