@@ -238,10 +238,8 @@ def _joined(tables: list[Table], names: _Names, kinds: dict[str, pl.DataType]) -
         ]
         return pl.concat(pieces or [pl.Series(dtype=kinds[name])]).alias(name)
 
-    packs = {
-        name: table.packs[raw]
-        for table, own in filled[: len(filled) == 1]
-        for name, raw in own.items()
-        if table.packs[raw].kind == kinds[name]
-    }
+    packs = {}
+    if len(filled) == 1:
+        only, own = filled[0]
+        packs = {n: only.packs[raw] for n, raw in own.items() if only.packs[raw].kind == kinds[n]}
     return Table(list(kinds), sum(table.height for table in tables), column, packs=packs)

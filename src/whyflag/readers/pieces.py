@@ -138,9 +138,8 @@ class Cutter:
         hardly have."""
         first = islice(re.finditer(rb"[^\n]+\n?", text), _FIRST_LINES * (self.header is None))
         spans, lowered = {line.span() for line in first}, text.lower()
-        for word in sorted(self.words[:50], key=lambda own: max(lowered.count(own, 0, 2**14), 3))[
-            :2
-        ]:
+        rarest = sorted(self.words[:50], key=lambda own: max(lowered.count(own, 0, 2**14), 3))
+        for word in rarest[:2]:
             end = 0
             while (found := lowered.find(word, end)) >= 0:
                 end = text.find(b"\n", found) + 1 or len(text)

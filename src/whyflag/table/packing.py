@@ -29,13 +29,9 @@ class Pack:
             return cls(kind, cells.shrink_dtype().to_numpy())
         if kind == pl.Float64 and not cells.has_nulls():
             numbers = cells.to_numpy()
-            if len(cells) > _GLANCE and _as_rates(numbers[:_GLANCE]) is not None:
-                rates = _as_rates(numbers)
-                return (
-                    cls(kind, numbers)
-                    if rates is None
-                    else cls(kind, rates, cls(kind, _HUNDREDTHS))
-                )
+            likely = len(cells) > _GLANCE and _as_rates(numbers[:_GLANCE]) is not None
+            if likely and (rates := _as_rates(numbers)) is not None:
+                return cls(kind, rates, cls(kind, _HUNDREDTHS))
             return cls(kind, numbers)
         if kind == pl.Object:
             cells = pl.repeat(None, len(cells), dtype=pl.List(pl.Null), eager=True)
